@@ -1,0 +1,50 @@
+"""The `rlm-mcp` command. Only the chosen command's module is imported: hooks run it on every prompt.
+
+A command's module has `add_arguments(parser)` and `run(arguments) -> int`.
+"""
+
+import argparse
+import importlib
+import sys
+
+from rlm_mcp import __version__
+from rlm_mcp.errors import RlmError
+
+COMMANDS = {
+    "serve": "serve MCP over stdio (the default) or HTTP",
+    "ask": "answer a question over files, with no host agent",
+    "install": "add rlm-mcp to a host",
+    "uninstall": "remove rlm-mcp from a host",
+    "mode": "switch RLM mode for a conversation",
+    "trace": "show what a run did",
+    "doctor": "check the set-up",
+    "config": "show and set settings",
+    "sessions": "list and delete stored sessions",
+}
+
+
+def main() -> None:
+    words = sys.argv[1:]
+    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
+        words.insert(0, "serve")
+    parser = argparse.ArgumentParser(prog="rlm-mcp", description="Recursive Language Models over MCP.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name == words[0]:
+            if sys.platform == "win32":
+                sys.exit("rlm-mcp: native Windows has no sandbox to offer. Install rlm-mcp inside WSL2.")
+            try:
+                module = importlib.import_module(f"{__name__}.{name}")
+            except KeyboardInterrupt:
+                sys.exit(130)
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(words)
+    try:
+        sys.exit(arguments.run(arguments))
+    except (RlmError, OSError) as error:
+        sys.exit(f"rlm-mcp: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""What happened in a session: events, and views of them."""

@@ -1,0 +1,1 @@
+"""What sandbox code calls, a file a family."""
