@@ -1,0 +1,213 @@
+"""A session's events as spans, by the OpenTelemetry GenAI conventions (v1.41)."""
+
+import json
+from typing import Any
+
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
+
+from rlm_mcp.trace.events import Event
+from rlm_mcp.trace.terminal import inert
+from rlm_mcp.trace.wording import Text, is_excerpt, kept, outcome
+
+# litellm's prefixes, where the conventions have another name for the provider.
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    "bedrock": "aws.bedrock",
+    "cohere_chat": "cohere",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex_ai": "gcp.vertex_ai",
+    "watsonx": "ibm.watsonx.ai",
+    "xai": "x_ai",
+}
+_FAMILIES = {"gpt": "openai", "o1": "openai", "o3": "openai", "o4": "openai", "claude": "anthropic"}
+_FINISH_REASONS = {None: "stop", "cut_off": "length", "refused": "content_filter"}
+
+_unfinished: set[Span] = set()
+
+
+def end_unfinished() -> None:
+    while _unfinished:
+        span = _unfinished.pop()
+        span.set_attribute("error.type", "unfinished")
+        span.set_status(StatusCode.ERROR)
+        span.end()
+
+
+class SessionSpans:
+    """An RLM is an agent, a step is a tool's execution, and a model call is a chat.
+
+    A host agent's own span is not ours to make, so each of its steps starts a trace.
+    """
+
+    def __init__(self, tracer: Tracer, with_content: bool) -> None:
+        self._tracer = tracer
+        self._with_content = with_content
+        self._session = ""
+        self._agents: dict[str, Span] = {}
+        self._steps: dict[tuple[str, int], Span] = {}
+
+    def __call__(self, event: Event) -> None:
+        run, at = event.get("run", ""), event["at"]
+        step = (run, event.get("step", 0))
+        match event["type"]:
+            case "open":
+                self._session = event["session"]
+            case "question":
+                self._end(self._agents.pop(run, None), at, "unfinished")
+                self._start_agent(event, None)
+            case "child_start":
+                self._start_agent(event, self._steps.get((event["parent"], event["step"])))
+            case "child_end":
+                self._end(self._agents.pop(run, None), at, _error(event), event["error"])
+            case "step_start":
+                self._steps[step] = self._start_step(event)
+            case "step_end":
+                self._end_step(event, self._steps.pop(step, None))
+            case "call":
+                parent = self._steps.get(step) if event["purpose"] == "sub" else None
+                self._chat(event, parent or self._agents.get(run))
+            case "complete":
+                self._complete(event, self._steps.get(step), self._agents.get(run))
+            case "read" | "write" | "budget":
+                self._note(event, self._steps.get(step) or self._latest_step(run))
+
+    def _start_agent(self, event: Event, parent: Span | None) -> None:
+        attributes = {
+            "gen_ai.provider.name": "rlm-mcp",
+            "gen_ai.agent.name": "rlm",
+            "rlm.run": event["run"],
+            "rlm.depth": event.get("depth", 0),
+        }
+        span = self._agents[event["run"]] = self._start(
+            "invoke_agent", "rlm", parent, event["at"], attributes
+        )
+        self._content(span, "gen_ai.input.messages", [_message("user", event["question"])])
+
+    def _start_step(self, event: Event) -> Span:
+        attributes = {
+            "gen_ai.tool.name": event["tool"],
+            "gen_ai.tool.type": "function",
+            "rlm.run": event["run"],
+            "rlm.step": event["step"],
+        }
+        span = self._start(
+            "execute_tool", event["tool"], self._agents.get(event["run"]), event["at"], attributes
+        )
+        args = {name: kept(value) if is_excerpt(value) else value for name, value in event["args"].items()}
+        self._content(span, "gen_ai.tool.call.arguments", args)
+        return span
+
+    def _end_step(self, event: Event, span: Span | None) -> None:
+        self._content(span, "gen_ai.tool.call.result", kept(event["output"]))
+        self._end(span, event["at"], _error(event), outcome(event["output"]))
+        if event["state"] == "complete" and not event["run"]:
+            self._end(self._agents.pop("", None), event["at"])
+
+    def _chat(self, call: Event, parent: Span | None) -> None:
+        provider, model = _provider_and_model(call["model"])
+        failure = call["failure"] or {}
+        finish = _FINISH_REASONS.get(failure.get("kind"), "error")
+        attributes = {
+            "gen_ai.provider.name": provider,
+            "gen_ai.request.model": model,
+            "gen_ai.response.finish_reasons": [finish],
+            **{f"rlm.{name}": call[name] for name in ("run", "step", "purpose", "cached", "retries")},
+        }
+        # Dashboards add these up, and a cache hit used nothing.
+        if not call["cached"]:
+            attributes["gen_ai.usage.input_tokens"] = call["input_tokens"]
+            attributes["gen_ai.usage.output_tokens"] = call["output_tokens"]
+            attributes["rlm.usd"] = call["usd"]
+        span = self._start("chat", model, parent, call["started"], attributes)
+        messages = [_message(message["role"], message["content"]) for message in call["messages"]]
+        self._content(span, "gen_ai.input.messages", messages)
+        if call["reply"] is not None:
+            self._content(span, "gen_ai.output.messages", [_reply(call["reply"], finish)])
+        self._end(span, call["started"] + call["seconds"], failure.get("kind"), failure.get("message"))
+
+    def _complete(self, event: Event, step: Span | None, agent: Span | None) -> None:
+        receipt = event["receipt"]
+        figures = {
+            "rlm.receipt.citations": len(receipt["citations"]),
+            "rlm.receipt.coverage": receipt["fraction"],
+            "rlm.receipt.rejected": receipt["rejected"],
+            "rlm.receipt.failures": receipt["failures"],
+        }
+        if span := agent or step:
+            span.set_attributes(_sendable(figures))
+        self._content(agent, "gen_ai.output.messages", [_reply(event["answer"], "stop")])
+
+    def _latest_step(self, run: str) -> Span | None:
+        return next((span for (owner, _), span in reversed(self._steps.items()) if owner == run), None)
+
+    def _note(self, event: Event, span: Span | None) -> None:
+        fields = {name: event.get(name) for name in ("kind", "files", "bytes", "refusal")}
+        fields |= event.get("caps", {})
+        if self._with_content:
+            fields["path"] = event.get("path")
+        if span:
+            span.add_event(f"rlm.{event['type']}", _sendable(fields), _nanoseconds(event["at"]))
+
+    def _start(
+        self, operation: str, subject: str, parent: Span | None, at: float, attributes: dict[str, Any]
+    ) -> Span:
+        common = {"gen_ai.operation.name": operation, "gen_ai.conversation.id": self._session}
+        span = self._tracer.start_span(
+            inert(f"{operation} {subject}"),
+            # Never the current context, which is that of whichever request woke this task.
+            context=set_span_in_context(parent, Context()) if parent else Context(),
+            kind=SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL,
+            attributes=_sendable(common | attributes),
+            start_time=_nanoseconds(at),
+        )
+        _unfinished.add(span)
+        return span
+
+    def _end(self, span: Span | None, at: float, error: str | None = None, why: str | None = None) -> None:
+        if span is None or span not in _unfinished:
+            return
+        _unfinished.discard(span)
+        if error:
+            span.set_attribute("error.type", error)
+            # An error's message can quote the prompt or the data.
+            span.set_status(StatusCode.ERROR, inert(why) if why and self._with_content else None)
+        span.end(_nanoseconds(at))
+
+    def _content(self, span: Span | None, name: str, value: Any) -> None:
+        if span and self._with_content:
+            span.set_attribute(name, inert(value) if isinstance(value, str) else json.dumps(value))
+
+
+def _error(event: Event) -> str | None:
+    return event["state"] if event["state"] in ("error", "cancelled") else None
+
+
+def _provider_and_model(name: str) -> tuple[str, str]:
+    prefix, slash, model = name.partition("/")
+    if slash:
+        return _PROVIDERS.get(prefix, prefix), model
+    return "local" if name == "local" else _FAMILIES.get(name.partition("-")[0], "unknown"), name
+
+
+def _message(role: str, text: Text) -> dict[str, Any]:
+    return {"role": role, "parts": [{"type": "text", "content": kept(text)}]}
+
+
+def _reply(text: Text, finish: str) -> dict[str, Any]:
+    return _message("assistant", text) | {"finish_reason": finish}
+
+
+def _sendable(attributes: dict[str, Any]) -> dict[str, Any]:
+    """OTLP has no null, and one lone surrogate fails a whole batch."""
+    return {
+        name: inert(value) if isinstance(value, str) else value
+        for name, value in attributes.items()
+        if value is not None
+    }
+
+
+def _nanoseconds(seconds: float) -> int:
+    return round(seconds * 1e6) * 1000
