@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from rlm_mcp.clipping import count
+
 Text = str | dict[str, Any]
 """A text as it is, or by reference: see `events.excerpt`."""
 
@@ -15,7 +17,7 @@ def kept(text: Text) -> str:
     """All that the trace holds of a text, and how much it does not."""
     if isinstance(text, str):
         return text
-    return f"{text['start']}… (+{text['characters'] - len(text['start']):,} characters)"
+    return f"{text['start']}… (+{count(text['characters'] - len(text['start']), 'character')})"
 
 
 def one_line(value: Any, length: int) -> str:
@@ -63,7 +65,9 @@ def dollars(usd: float | None) -> str:
 
 def percent(fraction: float) -> str:
     """Never rounded to all or to nothing: both are claims."""
-    return f"{fraction:.0%}" if fraction in (0, 1) else f"{min(max(fraction, 0.001), 0.999):.1%}"
+    if 0 < fraction < 0.001:
+        return "<0.1%"
+    return "100%" if fraction == 1 else f"{round(min(fraction, 0.999) * 100, 1):g}%"
 
 
 def budget(event: dict[str, Any]) -> str:
@@ -75,3 +79,32 @@ def budget(event: dict[str, Any]) -> str:
         if cap is not None
     ]
     return f"Budget set to {', '.join(caps)}" if caps else "No budget of the session's own"
+
+
+def size(bytes: int) -> str:
+    for unit, name in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
+        if bytes >= unit:
+            return f"{bytes / unit:.1f} {name}"
+    return count(bytes, "byte")
+
+
+def file_use(event: dict[str, Any]) -> str:
+    files = f"{count(event['files'], 'file')}, " if event.get("kind") in ("folder", "glob") else ""
+    return (
+        f"{'wrote' if event['type'] == 'write' else 'read'} {event['path']} ({files}{size(event['bytes'])})"
+    )
+
+
+def place(citation: dict[str, Any]) -> str:
+    last = f"-{citation['last']}" if citation["last"] != citation["first"] else ""
+    return f"{citation['source']}:{citation['first']}{last}"
+
+
+def cautions(receipt: dict[str, Any]) -> list[str]:
+    """What in a receipt is a reason to doubt its answer."""
+    doubts = (
+        (receipt["failures"], "failure", "still open"),
+        (receipt["rejected"], "quote", "rejected: not found in the source"),
+        (receipt["untracked"], "character", "read by sub-models could not be traced to a source"),
+    )
+    return [f"{count(number, noun)} {what}" for number, noun, what in doubts if number]
