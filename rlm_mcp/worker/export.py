@@ -19,9 +19,9 @@ from uuid import UUID
 
 from rlm_mcp.clipping import count
 from rlm_mcp.errors import BadInput
-from rlm_mcp.worker.readers import delimited, json_records
+from rlm_mcp.worker.readers import delimited, json_records, tables
 from rlm_mcp.worker.readers.plain import normalise_newlines
-from rlm_mcp.worker.state import PUBLIC
+from rlm_mcp.worker.results import Failure
 
 _BLOCK_CHARACTERS = 2**18
 _NOT_WRITTEN = (".xlsx", ".xls", ".docx", ".pdf", ".gz", ".bz2", ".xz", ".zip", ".parquet")
@@ -122,15 +122,27 @@ class _Writer:
         if isinstance(value, bytes | bytearray):
             raise BadInput("Bytes cannot be checked for formulas. Decode them first, or write the rows.")
         if isinstance(value, str):
-            # Text that is CSV already is split again, as its cells too may be formulas.
-            text = normalise_newlines(value)
-            separator = delimited.separator_of(text, separator) or separator
-            rows: Iterable[list[Any]] = (row.cells for row in delimited.rows_of(text, separator))
-        else:
-            rows = self._cells(value)
+            self._table_text(normalise_newlines(value), separator)
+            return
         writer = csv.writer(self, delimiter=separator)
-        for cells in rows:
+        for cells in self._cells(value):
             writer.writerow([self._inert(cell) for cell in cells])
+            self._tally["row"] += 1
+
+    def _table_text(self, text: str, usual_separator: str) -> None:
+        """Text that is CSV already stays as it is, but for its formulas."""
+        separator = delimited.separator_of(text, usual_separator) or usual_separator
+        writer = csv.writer(self, delimiter=separator, lineterminator="\n")
+        for row in delimited.rows_of(text, separator, keep_broken=True):
+            if row.cells and isinstance(row.cells[0], tables.Unparsed):
+                raise BadInput(
+                    f"Line {row.number} of this text is not CSV: a quote is not closed at its cell's end. "
+                    "Write a list of rows or dicts, or use a text file."
+                )
+            if (cells := [self._inert(cell) for cell in row.cells]) == row.cells:
+                self.write(text[row.start : row.end + 1])
+            else:
+                writer.writerow(cells)
             self._tally["row"] += 1
 
     def _cells(self, value: object) -> Iterator[list[Any]]:
@@ -171,7 +183,7 @@ class _Writer:
                 return float(value)
             self._tally["not finite"] += 1
             return None
-        if isinstance(value, PUBLIC.get("Failure", ())):  # type: ignore[arg-type]
+        if isinstance(value, Failure):
             raise BadInput(
                 "The value holds a Failure, which is not an answer, so nothing was written. Run the batch "
                 "again (answers so far are cached), or write results.ok(), the pairs that have one."

@@ -1,7 +1,7 @@
 """`load`: a file, a folder or a glob, as text or as records."""
 
 import os
-from typing import Any
+from typing import Any, BinaryIO
 
 from rlm_mcp.clipping import count
 from rlm_mcp.errors import BadInput, OverLimit
@@ -17,6 +17,8 @@ from rlm_mcp.worker.texts import Record, Text, new_group, remember
 __all__ = ["load", "normalise_newlines", "records_in"]
 
 _FORMATS = ("text", "records", "source")
+_FILES_BETWEEN_CHECKS = 200
+_HEADROOM_BYTES = 2**24
 
 
 @public
@@ -40,31 +42,10 @@ def load(
     _check(path, format, layout)
     encoding = codec_named(encoding) if encoding else None
     selection = Selection(os.fspath(path))
-    report = Report(selection)
-    alone, group = selection.kind == "file", new_group()
-    loaded: dict[str, Any] = {}
-    for name, file in selection:
-        reader = Reader(name, file, encoding, asked_for=name if alone else selection.path)
-        reader.renders &= format == "text"
-        try:
-            if format == "records" and not (alone or reader.named or reader.suffix in records.SUFFIXES):
-                raise Unreadable("not JSON or a table")
-            loaded[name] = _read(
-                name, reader, (group, len(loaded)), layout if format == "records" else None, report
-            )
-        except (BadInput, OverLimit, MemoryError) as error:
-            if isinstance(error, Unreadable) and not alone:
-                report.skip(name, error.reason)
-                continue
-            where = name if alone else f"{path} ({count(selection.count, 'file')}), at {name}"
-            loaded.clear()
-            raise _explained(error, where) from None
-    if not loaded:
-        raise BadInput(f"Nothing in {path} could be loaded. {report.skipped() or 'It holds no files.'}")
-    report.tell()
+    loaded = _Load(selection, format, layout, encoding).by_name()
     if format == "records":
         return [record for of_one_file in loaded.values() for record in of_one_file]
-    return loaded.popitem()[1] if alone else loaded
+    return loaded.popitem()[1] if selection.kind == "file" else loaded
 
 
 def records_in(text: Text, at: str | None = None) -> list[Record]:
@@ -79,29 +60,54 @@ def records_in(text: Text, at: str | None = None) -> list[Record]:
     return found
 
 
-def _read(
-    name: str, reader: Reader, key: tuple[str, int], layout: Layout | None, report: Report
-) -> Text | list[Record]:
-    document = reader.whole()
-    details = {"encoding": document.encoding, "page_starts": document.page_starts}
-    text = remember(name, document.text, reader.stamp, key, **details)
-    document.text = ""  # Frees the first copy before records are made.
-    value = (
-        records.records_of(text, reader.suffix, document.sheets, layout, reader.remarks) if layout else text
-    )
-    if not text and not report.among_many:
-        reader.remarks.append("The file is empty")
-    if document.encoding:
-        report.encodings[document.encoding] += 1
-    report.add(name, reader.remarks)
-    return value
+class _Load:
+    def __init__(self, selection: Selection, format: str, layout: Layout, encoding: str | None) -> None:
+        self._selection, self._format, self._layout, self._encoding = selection, format, layout, encoding
+        self._report, self._group = Report(selection), new_group()
+
+    def by_name(self) -> dict[str, Any]:
+        selection, report = self._selection, self._report
+        loaded: dict[str, Any] = {}
+        for name, file in selection:
+            try:
+                loaded[name] = self._one(name, file, len(loaded))
+            except (BadInput, OverLimit, MemoryError) as error:
+                if isinstance(error, Unreadable) and report.among_many:
+                    report.skip(name, error.reason)
+                    continue
+                loaded.clear()
+                many = f" (one of {count(selection.count, 'file')})" if report.among_many else ""
+                raise _explained(error, name + many) from None
+        if not loaded:
+            raise BadInput(f"Nothing in {selection.path} could be loaded. {report.skipped()}")
+        report.tell()
+        return loaded
+
+    def _one(self, name: str, file: BinaryIO, number: int) -> Text | list[Record]:
+        reader = Reader(name, file, self._encoding, self._selection, keep_markup=self._format != "text")
+        as_records = self._format == "records"
+        if as_records and not (reader.named or reader.suffix in records.SUFFIXES):
+            raise Unreadable("not JSON or a table")
+        if number % _FILES_BETWEEN_CHECKS == _FILES_BETWEEN_CHECKS - 1:
+            memory.require(_HEADROOM_BYTES, "Going on to the rest")
+        document = reader.whole()
+        details = {"encoding": document.encoding, "page_starts": document.page_starts}
+        text = remember(name, document.text, reader.stamp, (self._group, number), **details)
+        document.text = ""  # Frees the first copy before records are made.
+        value: Text | list[Record] = text
+        if as_records:
+            value = records.records_of(text, reader.suffix, document.sheets, self._layout, reader.remarks)
+        if not text and not self._report.among_many:
+            reader.remarks.append("The file is empty")
+        self._report.add(name, reader.remarks, document.encoding)
+        return value
 
 
 def _explained(error: Exception, where: str) -> Exception:
     if isinstance(error, MemoryError):
         error = memory.too_large("It")
-    cause = f"it is {error}" if isinstance(error, Unreadable) else error
-    return (OverLimit if isinstance(error, OverLimit) else BadInput)(f"Cannot load {where}: {cause}")
+    cause = f": it is {error}" if isinstance(error, Unreadable) else f". {error}"
+    return (OverLimit if isinstance(error, OverLimit) else BadInput)(f"Cannot load {where}{cause}")
 
 
 def _check(path: object, format: str, layout: Layout) -> None:

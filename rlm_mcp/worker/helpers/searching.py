@@ -2,6 +2,7 @@
 
 import re
 import threading
+import weakref
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -57,6 +58,7 @@ class _Index:
         self.fingerprint = fingerprint
         self._passages: list[tuple[int, int, int]] = []
         self._database = sqlite3.connect(":memory:", check_same_thread=False)
+        weakref.finalize(self, self._database.close)
         self._database.execute("PRAGMA temp_store = memory")
         self._database.execute(
             "CREATE VIRTUAL TABLE passages USING fts5(path, body, content='', tokenize='porter unicode61')"
@@ -65,10 +67,6 @@ class _Index:
             self._database.executemany(
                 "INSERT INTO passages(rowid, path, body) VALUES (?, ?, ?)", self._rows(texts)
             )
-
-    def __del__(self) -> None:
-        if hasattr(self, "_database"):
-            self._database.close()
 
     def best(self, words: list[str], k: int) -> list[tuple[int, int, int]]:
         """Each passage as its text's number, its start and its end."""

@@ -5,6 +5,7 @@ import io
 import os
 from typing import Any, BinaryIO
 
+from rlm_mcp.worker.limits import free_memory
 from rlm_mcp.worker.readers import memory
 
 MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
@@ -21,7 +22,7 @@ def unpacking(file: BinaryIO | io.RawIOBase, suffix: str) -> BinaryIO:
 def unpacked(file: BinaryIO, suffix: str) -> bytes:
     """All of it, unless the start shows that it expands past the memory that is left."""
     packed_size = os.fstat(file.fileno()).st_size
-    room = memory.free_memory() / memory.COPIES_WHILE_LOADING
+    room = free_memory() / memory.COPIES_WHILE_LOADING
     whole = io.BytesIO()
     with unpacking(_Sips(file, max(packed_size // 1000, 64)), suffix) as stream:
         while block := stream.read(_BLOCK_BYTES):

@@ -78,9 +78,7 @@ def rows_of(text: str, separator: str, keep_broken: bool = False) -> Iterator[Ro
             position = text.find("\n", start) + 1 or len(text)
             cells = _despite_quotes(text[start:position].rstrip("\n"), separator)
             if isinstance(cells[0], tables.Unparsed) and not keep_broken:
-                raise broken_row(
-                    f"Line {number}", f"a quote is not closed at its cell's end ({error})"
-                ) from None
+                raise broken_row(number, f"a quote is not closed at its cell's end ({error})") from None
             reader = csv.reader(lines(), reader.dialect)
         yield Row(cells, start, position - (text[position - 1] == "\n"), number)
         number += text.count("\n", start, position)

@@ -50,8 +50,8 @@ class Unreadable(BadInput):
         self.reason = reason
 
 
-def broken_row(place: str, cause: str) -> BadInput:
+def broken_row(line: int, cause: str) -> BadInput:
     return BadInput(
-        f"{place} is broken: {cause}. Mend it, or keep such rows as {{'unparsed': text}} with "
+        f"The row at line {line} is broken: {cause}. Mend it, or keep such rows as {{'unparsed': text}} with "
         "load(path, 'records', keep_broken=True)."
     )

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from rlm_mcp.clipping import brief
 from rlm_mcp.errors import RlmError
+from rlm_mcp.worker.files import Selection
 from rlm_mcp.worker.readers import compressed, memory, pdf, webpage, word, workbook
 from rlm_mcp.worker.readers.document import Document, Unreadable
 from rlm_mcp.worker.readers.plain import Decoder
@@ -16,7 +17,15 @@ from rlm_mcp.worker.readers.plain import Decoder
 WORKBOOKS = (".xlsx", ".xlsm")
 _DOCUMENTS = {".pdf": pdf.read, ".docx": word.read} | dict.fromkeys(WORKBOOKS, workbook.read)
 _PAGES = (".html", ".htm", ".xhtml")
-_SAVE_AS = {".doc": "DOCX", ".odt": "DOCX", ".ods": "XLSX", ".pptx": "PDF", ".ppt": "PDF", ".xlsb": "XLSX"}
+_SAVE_AS = {
+    ".doc": "DOCX",
+    ".odt": "DOCX",
+    ".ods": "XLSX",
+    ".pptx": "PDF",
+    ".ppt": "PDF",
+    ".xls": "XLSX",
+    ".xlsb": "XLSX",
+}
 _BINARY_CHECK_BYTES = 2**20
 
 
@@ -29,21 +38,22 @@ def suffixes_of(name: str) -> tuple[str, str]:
 class Reader:
     """Reads one open file, whole or as a stream, and gathers remarks on it."""
 
-    def __init__(self, name: str, file: BinaryIO, encoding: str | None, asked_for: str) -> None:
-        """`asked_for` is the path or glob that led to the file."""
+    def __init__(
+        self, name: str, file: BinaryIO, encoding: str | None, selection: Selection, keep_markup: bool = False
+    ) -> None:
         self.remarks: list[str] = []
         self.suffix, self._packing = suffixes_of(name)
-        self.named = self.suffix == suffixes_of(asked_for)[0] != ""
+        self.named = selection.kind == "file" or self.suffix == suffixes_of(selection.path)[0] != ""
         """Whether the caller asked for this kind of file, rather than for all that a folder holds."""
         # In a repository HTML is code, where the markup and its line numbers are what matters.
-        self.renders = self.named and self.suffix in _PAGES
+        self._renders = self.named and self.suffix in _PAGES and not keep_markup
         self._file, self._status = file, os.fstat(file.fileno())
-        self._decoder = Decoder(encoding, self.remarks)
+        self._encoding, self._decoder = encoding, Decoder(encoding, self.remarks)
 
     @property
     def stamp(self) -> str:
         status = self._status
-        return f"{status.st_size}:{status.st_mtime_ns}:{self._decoder.encoding}:{self.renders}"
+        return f"{status.st_size}:{status.st_mtime_ns}:{self._decoder.encoding}:{self._renders}"
 
     def whole(self) -> Document:
         with self._explained():
@@ -57,7 +67,7 @@ class Reader:
             text = self._decoder.decode(self._bytes())
             memory.require(sys.getsizeof(text), "A working copy of its text")
             text = self._decoder.with_plain_lines(text)
-            if self.renders:
+            if self._renders:
                 memory.require(20 * len(text), "Parsing it as HTML")
                 text = webpage.shown_text(text)
                 self.remarks.append("Read as the text that it shows; load(path, 'source') keeps the markup")
@@ -67,13 +77,15 @@ class Reader:
 
     @property
     def streams(self) -> bool:
-        return not (self.renders or self.suffix in _DOCUMENTS or self.suffix in _SAVE_AS)
+        return not (self._renders or self.suffix in _DOCUMENTS or self.suffix in _SAVE_AS)
 
     def pieces(self) -> Iterator[str]:
         """The text that `whole` would give, for a file that `streams`."""
         with self._explained():
-            file = compressed.unpacking(self._file, self._packing) if self._packing else self._file
-            yield from self._decoder.stream(file)
+            yield from self._decoder.stream(self._stream())
+
+    def _stream(self) -> BinaryIO:
+        return compressed.unpacking(self._file, self._packing) if self._packing else self._file
 
     def _bytes(self) -> bytes:
         size = self._status.st_size
@@ -87,8 +99,7 @@ class Reader:
     def _refuse_binary(self) -> None:
         """By its start, so that a video among the sources is neither read nor called too large."""
         if self.suffix not in _DOCUMENTS:
-            file = compressed.unpacking(self._file, self._packing) if self._packing else self._file
-            next(self._decoder.twin().stream(file))
+            next(Decoder(self._encoding, []).stream(self._stream()))
             self._file.seek(0)
 
     @contextmanager

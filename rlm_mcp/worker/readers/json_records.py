@@ -8,7 +8,7 @@ from typing import Any
 
 from rlm_mcp.clipping import count
 from rlm_mcp.errors import BadInput
-from rlm_mcp.worker.readers import json_places
+from rlm_mcp.worker.readers import json_places, memory
 from rlm_mcp.worker.readers.document import Item, Layout, broken_row
 from rlm_mcp.worker.readers.report import some
 
@@ -27,12 +27,16 @@ def items(text: str, suffix: str, layout: Layout, remarks: list[str]) -> Iterato
     start = _after(_SPACE, text, 0)
     if start == len(text):
         return
+    # A lower bound: each object costs a dict, and each field a slot and a value.
+    memory.require(len(text) + 150 * text.count('{"') + 50 * text.count('":'), "Parsing it as JSON")
     by_line = suffix in LINE_SUFFIXES and not layout.at
     try:
         document, end = _parse(text, start)
     except ValueError as error:
         if not by_line:
-            raise BadInput(f"This is not valid JSON: {error}. Mend it, or load it as text.") from None
+            raise BadInput(
+                f"This is not JSON: {_cause(error, with_line=True)}. Mend it, or load it as text."
+            ) from None
     else:
         alone = _after(_SPACE, text, end) == len(text)
         if alone and not (by_line and isinstance(document, dict)):
@@ -95,13 +99,28 @@ def _one_after_another(text: str, start: int, layout: Layout, remarks: list[str]
         except ValueError as error:
             line, counted_to = line + text.count("\n", counted_to, start), start
             if spread or not layout.keep_broken:
-                raise broken_row(f"Line {line}", f"it is not JSON ({getattr(error, 'msg', error)})") from None
+                raise broken_row(line, f"it is not JSON: {_cause(error)}") from None
             kept.append(str(line))
             fields = {"unparsed": text[start:end].rstrip("\n")}
         yield Item(fields, start, end - (text[end - 1] == "\n"))
         start = _after(_SPACE, text, end)
     if kept:
         remarks.append(f"Kept {count(len(kept), 'broken row')} as 'unparsed' (line {some(kept)})")
+
+
+def _cause(error: ValueError, with_line: bool = False) -> str:
+    if not isinstance(error, json.JSONDecodeError):
+        return str(error)
+    before, rest = error.doc[max(error.pos - 40, 0) : error.pos], error.doc[error.pos : error.pos + 40]
+    cause = error.msg.removesuffix(" at")
+    if rest.startswith(("//", "/*", "#")):
+        cause = "JSON allows no comments"
+    elif before.rstrip().endswith(",") and rest.startswith(("]", "}")):
+        cause = "JSON allows no comma after the last item"
+    elif not rest.strip():
+        cause = "it is cut off"
+    line = f"line {error.lineno}, " if with_line else ""
+    return f"{cause} ({line}near {before + rest!r})"
 
 
 def fields_of(value: Any) -> dict[str, Any]:

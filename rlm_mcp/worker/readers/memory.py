@@ -1,6 +1,7 @@
 """Refusing what will not fit, before the work is done."""
 
 from rlm_mcp.errors import OverLimit
+from rlm_mcp.worker.limits import free_memory
 
 COPIES_WHILE_LOADING = 2
 """Bytes and text stand side by side, and then the text and its located copy."""
@@ -9,12 +10,6 @@ _STREAM_IT = (
     "Stream it instead, with grep(pattern, Path(path)) or `for line in open(path)` (gzip.open and its like "
     "for a compressed file); or load less, `del` large variables, or ask the user to raise RLM_MEMORY_MB."
 )
-
-
-def free_memory() -> int:
-    from rlm_mcp.worker import limits
-
-    return limits.free_memory()
 
 
 def megabytes(size: float) -> str:

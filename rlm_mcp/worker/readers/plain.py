@@ -34,13 +34,9 @@ class Decoder:
     def __init__(self, encoding: str | None, remarks: list[str]) -> None:
         self.encoding = encoding or "utf-8"
         self._codec = codecs.getincrementaldecoder(encoding)() if encoding else None
-        self._given, self._remarks = encoding, remarks
+        self._remarks = remarks
         self._at_start = True
         self._after_return = False
-
-    def twin(self) -> "Decoder":
-        """A new one for a trial, whose remarks go nowhere."""
-        return Decoder(self._given, [])
 
     def stream(self, file: BinaryIO) -> Iterator[str]:
         # Ending on a line keeps the first accented letter whole for chardet.
@@ -68,15 +64,17 @@ class Decoder:
         # One byte over the window tells chardet that the sample's end is not the file's.
         sample = block[start : start + _SAMPLE_BYTES + 1]
         found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, prefer_superset=True, compat_names=False)
-        if found["encoding"] is None:
+        name = found["encoding"] or ""
+        wide = name.startswith(("utf-16", "utf-32"))
+        # The zeros in a small binary, such as a .pyc, can look like those of UTF-16.
+        if not name or (wide and "\0" in sample.decode(name, "replace").rstrip("\0")):
             raise Unreadable(
                 "binary",
                 "If it is text after all, name its encoding, such as encoding='utf-8'. "
                 "Code can read its bytes with open(path, 'rb').",
             )
-        wide = found["encoding"].startswith(("utf-16", "utf-32"))
         # ASCII with a stray NUL says nothing of the rest, and cp1252 would garble UTF-8 there unseen.
-        self.encoding = "utf-8" if sample.isascii() and not wide else found["encoding"]
+        self.encoding = "utf-8" if sample.isascii() and not wide else name
         self._codec = codecs.getincrementaldecoder(self.encoding)()
         if found["confidence"] < _SURE:
             self._remarks.append(f"{self.encoding} is a guess; if letters look wrong, pass encoding=")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from rlm_mcp.errors import BadInput
+from rlm_mcp.worker.limits import free_memory
 from rlm_mcp.worker.readers import delimited, json_records, memory, workbook
 from rlm_mcp.worker.readers.document import Item, Layout, Row
 from rlm_mcp.worker.readers.formats import WORKBOOKS
@@ -27,7 +28,7 @@ def records_of(
             line, counted_to = first + text.count("\n", start, end), end
             records.append(Record(fields, text.origin, start, end, first, line))
             if len(records) % _FORECAST_EVERY == 0:
-                free_before = free_before or memory.free_memory()
+                free_before = free_before or free_memory()
                 _forecast(free_before, records, len(text))
     except RecursionError:
         raise BadInput("This JSON is nested too deeply to parse. Load it as text.") from None
@@ -49,7 +50,6 @@ def _items(
     if suffix in json_records.SUFFIXES or (suffix not in SUFFIXES and json_records.START.match(text)):
         if layout.header is not None or layout.separator:
             raise BadInput("`header` and `separator` are for tables, and this is JSON. Leave them out.")
-        memory.require(2 * len(text), "Parsing it as JSON")
         return json_records.items(text, suffix, layout, remarks)
     return delimited.items(text, suffix, layout, remarks)
 
@@ -58,12 +58,12 @@ def _forecast(free_before: int, records: list[Record], length: int) -> None:
     """Records take many times their text's size: refuse as soon as those so far show that."""
     measured = records[-1].end - records[_FORECAST_EVERY - 1].end
     if measured:
-        per_character = (free_before - memory.free_memory()) / measured
+        per_character = (free_before - free_memory()) / measured
         memory.require(per_character * (length - records[-1].end), "Making the rest of its records")
 
 
 def _even_out(records: list[Record]) -> None:
-    keys = max(records, key=len, default={})
+    keys = list(max(records, key=len, default=()))
     for record in records:
         if len(record) < len(keys) and "unparsed" not in record:
             values = {key: record.get(key, "") for key in keys}

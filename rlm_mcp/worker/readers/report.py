@@ -20,12 +20,14 @@ class Report:
         self._selection = selection
         self._remarks: dict[str, list[str]] = defaultdict(list)
         self.among_many = selection.kind != "file"
-        self.encodings: Counter[str] = Counter()
+        self._encodings: Counter[str] = Counter()
 
     def skip(self, name: str, reason: str) -> None:
         self._selection.skipped.setdefault(reason, []).append(name)
 
-    def add(self, name: str, remarks: Iterable[str]) -> None:
+    def add(self, name: str, remarks: Iterable[str], encoding: str = "") -> None:
+        if encoding:
+            self._encodings[encoding] += 1
         for remark in remarks:
             self._remarks[remark].append(name)
 
@@ -35,10 +37,10 @@ class Report:
         return f"Skipped {sum(map(len, reasons.values())):,}: {'; '.join(each)}." if each else ""
 
     def tell(self) -> None:
-        if self.encodings:
+        if self._encodings:
             each = (
                 f"{name} ({count(n, 'file')})" if self.among_many else name
-                for name, n in self.encodings.most_common()
+                for name, n in self._encodings.most_common()
             )
             note(f"Encoding: {', '.join(each)}.")
         remarks = list(self._remarks.items())

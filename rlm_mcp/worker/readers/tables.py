@@ -27,7 +27,7 @@ def items(
     rows: Iterator[Row], layout: Layout, remarks: list[str], unit: str, text: str = ""
 ) -> Iterator[Item]:
     """`unit` is what rows are counted in. `text` is given for CSV, where a row's width can be wrong."""
-    rows = (row for row in rows if any(str(cell).strip() for cell in row.cells))
+    rows = _not_empty(rows, remarks)
     sample = list(islice(rows, _SAMPLE_ROWS + (layout.header or 0)))
     if not sample:
         return
@@ -43,7 +43,7 @@ def items(
         if too_long or isinstance(cells[0], Unparsed):
             if not layout.keep_broken:
                 raise broken_row(
-                    f"Line {row.number}",
+                    row.number,
                     f"it has {len(cells)} cells, and the header has {len(names)} "
                     f"(if that is not the header, {_OTHER_HEADER.format(unit=unit)})",
                 )
@@ -62,6 +62,17 @@ def items(
         remarks.append(f"The first record ({unit} {body[0].number}) has no numbers where the rest do: units?")
     if row and _TOTAL.fullmatch(next(str(cell).strip() for cell in row.cells if str(cell).strip())):
         remarks.append(f"The last record ({unit} {row.number}) looks like a total: leave it out of counts")
+
+
+def _not_empty(rows: Iterator[Row], remarks: list[str]) -> Iterator[Row]:
+    empty = 0
+    for row in rows:
+        if any(str(cell).strip() for cell in row.cells):
+            yield row
+        else:
+            empty += 1
+    if empty:
+        remarks.append(f"Left out {count(empty, 'empty row')}")
 
 
 def _split_at_header(
@@ -99,11 +110,10 @@ def _header_index(sample: list[Row]) -> int:
 
 def _may_head(row: Row, below: Row, width: int) -> bool:
     # An index column, as pandas and R write it, has no name.
-    names = filled(row) + (
-        len(row.cells) > 1 and not str(row.cells[0]).strip() and bool(str(below.cells[0]).strip())
-    )
+    unnamed_index = not str(row.cells[0]).strip() and bool(str(below.cells[0]).strip())
+    names = filled(row) + unnamed_index
     lines = 1 + sum(str(cell).count("\n") for cell in row.cells)
-    return 2 * names > width and below.number <= row.number + lines
+    return names >= width or (2 * names > width and below.number <= row.number + lines)
 
 
 def _odd_first_row(body: list[Row]) -> bool:
