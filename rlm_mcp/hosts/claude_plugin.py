@@ -9,7 +9,9 @@ from rlm_mcp.guide.method import EXAMPLES, METHOD
 from rlm_mcp.hosts.commands import SIGNATURE, SUMMARY, markdown
 
 # The guide comes from the hook and not from here, or `/rlm off` would add it too.
-_SKILL = """\
+_SKILL = f"""\
+{SUMMARY}
+
 The user ran /rlm. A hook has acted on it and added a note about RLM mode: follow that note. If the \
 arguments are a task, do the task. If there is no such note, hooks are not running: tell the user that the \
 mode did not change, and do any task with the rlm tools."""
@@ -44,9 +46,9 @@ def files(program: Sequence[str]) -> dict[str, str]:
         "author": {"name": "The rlm-mcp contributors"},
         "skills": ["./"],
     }
+    # With a description, opencode, which reads this folder too, would put the skill in every prompt.
     skill: dict[str, str | bool] = {
         "name": "rlm",
-        "description": SUMMARY,
         "argument-hint": "[on | off | status | TASK]",
         "disable-model-invocation": True,
     }

@@ -2,14 +2,13 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from rlm_mcp import home
 
 
-@dataclass(frozen=True)
-class Mode:
+class Mode(NamedTuple):
     """A conversation's own switch wins. Until it uses that, it follows the nearest folder's."""
 
     folder: Path
@@ -56,5 +55,4 @@ def _stored(owner: str) -> str:
 
 def _store(owner: str, state: str) -> None:
     home.private_folder("modes")
-    with home.replacing(_file(owner)) as file:
-        file.write(state.encode())
+    _file(owner).write_text(state)  # Not home.replacing: a prompt must not wait for the disk to sync.

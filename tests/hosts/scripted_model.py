@@ -57,19 +57,15 @@ def _strings(value):
 
 @dataclass
 class ScriptedModel:
-    """A request that `is_led` takes the next of `steps`. Any other, such as a sub-model's, of `answers`."""
+    """A request that offers tools takes the next of `steps`. Any other, such as a sub-model's, of `answers`."""
 
     steps: list = field(default_factory=list)
     answers: list = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
 
-    @staticmethod
-    def is_led(request):
-        return "rlm_load" in json.dumps(request.tools) or len(request.tools) > 3
-
     @property
     def led(self):
-        return [request for request in self.requests if self.is_led(request)]
+        return [request for request in self.requests if request.tools]
 
     def serve(self, listener: socket.socket):
         model = self
@@ -102,7 +98,7 @@ class ScriptedModel:
         if dialect is None:
             return 404, "application/json", "{}"
         self.requests.append(request)
-        script = self.steps if self.is_led(request) else self.answers
+        script = self.steps if request.tools else self.answers
         step = script.pop(0) if script else "Done."
         if isinstance(step, Fail):
             return (

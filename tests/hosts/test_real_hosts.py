@@ -1,0 +1,132 @@
+"""Installed by `rlm-mcp install` into the real hosts, which a scripted model leads."""
+
+import uuid
+
+import pytest
+
+from rlm_mcp.guide.method import MODE
+from tests.hosts.scripted_model import Use
+
+pytestmark = pytest.mark.hosts
+
+RUN = {
+    "claude": ["claude", "--allowedTools=mcp__rlm", "--permission-mode=manual", "-p"],
+    "codex": ["codex", "exec", "--skip-git-repo-check", "--trust"],
+    "gemini": ["gemini", "-m", "gemini-2.5-pro", "--allowed-mcp-server-names=rlm", "-p"],
+    "opencode": ["opencode", "run"],
+}
+PREFIX = {"claude": "mcp__rlm__", "codex": "", "gemini": "mcp_rlm_", "opencode": "rlm_"}
+every_host = pytest.mark.parametrize("host", RUN)
+
+
+def use(host, tool, **arguments):
+    return Use(PREFIX[host] + tool, arguments, "mcp__rlm" if host == "codex" else "")
+
+
+def say(real, host, prompt, *flags):
+    """Returns the text of the last request that the prompt led to."""
+    real.model.requests.clear()
+    if host == "opencode" and prompt.startswith("/"):
+        real.run(*RUN[host], "--command", *prompt[1:].split())
+    else:
+        real.run(*RUN[host], prompt.replace("/rlm", "$rlm") if host == "codex" else prompt, *flags)
+    return real.model.led[-1].text
+
+
+@every_host
+@pytest.mark.parametrize("scope", [[], ["--project"]], ids=["user", "project"])
+def test_a_host_loads_chunks_batches_and_completes(real, host, scope):
+    real.write(real.project / "notes.txt", "alpha one\nbeta two\ngamma three\n")
+    real.rlm("install", host, *scope)
+    if host not in ("claude", "codex"):  # Those two are their own sub-model.
+        for name, value in {"model": "openai/sub", "api_base": f"{real.url}/v1", "api_key": "dummy"}.items():
+            real.rlm("config", "set", name, value)
+    real.model.answers = ["a Greek letter"] * 9
+    real.model.steps = [
+        use(host, "rlm_load", path="notes.txt"),
+        use(host, "rlm_chunk", variable="context", strategy="lines", lines=1),
+        use(host, "llm_batch", query="What is named here?", variable="chunks"),
+        use(host, "rlm_complete", variable="results", citations=["notes.txt:2: beta two"]),
+    ]
+
+    seen = say(real, host, "go")
+
+    assert "| complete" in seen and "| error" not in seen
+    assert "a Greek letter" in seen
+    asked = [r.text for r in real.model.requests if "What is named here?" in r.text and not r.tools]
+    assert sorted(line for line in ("alpha", "beta", "gamma") for text in asked if line in text) == [
+        "alpha", "beta", "gamma",
+    ]  # fmt: skip
+
+
+@every_host
+def test_the_modes_text_arrives_with_the_command_and_not_before(real, host):
+    for each in RUN:  # Hosts read one another's folders.
+        real.rlm("install", each)
+    assert "RLM mode" not in say(real, host, "hello")
+    assert say(real, host, "/rlm on").count(MODE) == 1
+
+
+def test_claude_adds_the_mode_from_on_to_off_and_in_that_conversation_alone(real):
+    real.rlm("install", "claude")
+    conversation = str(uuid.uuid4())
+
+    def copies(prompt):
+        """A request repeats the conversation so far, so each addition shows as one more copy."""
+        return say(real, "claude", prompt, "--resume", conversation).count(MODE)
+
+    assert say(real, "claude", "/rlm on", "--session-id", conversation).count(MODE) == 1
+    assert MODE not in say(real, "claude", "another conversation")
+    assert [*map(copies, ["hello", "/rlm off", "hello", "/rlm count the lines", "thanks"])] == [2, 2, 2, 3, 3]
+
+
+def test_claude_is_turned_from_a_large_read_only_in_the_mode(real):
+    big = real.write(real.project / "big.log", f"{'entry ' * 12}\n" * 800)
+    real.rlm("install", "claude")
+
+    for prompt, is_turned in [("/rlm read the log", True), ("read the log", False)]:
+        real.model.steps = [Use("Read", {"file_path": str(big)})]
+        seen = say(real, "claude", prompt)
+        assert ("call rlm_load with this path" in seen, "entry entry" in seen) == (is_turned, not is_turned)
+
+
+def test_claudes_sub_agent_works_in_a_session_of_its_own(real):
+    real.rlm("install", "claude")
+    real.environment["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"  # So that the steps come in one order.
+    real.model.steps = [
+        use("claude", "rlm_exec", code="owner = 'parent'"),
+        Use("Agent", {"subagent_type": "rlm:rlm", "description": "Count", "prompt": "Count the lines."}),
+        use("claude", "rlm_exec", code="owner = 'child'"),
+        "Three.",
+        use("claude", "rlm_exec", code="print('owner is', owner)"),
+    ]
+
+    assert "owner is parent" in say(real, "claude", "go")
+    child = real.model.led[3]
+    assert "[session agent-" in child.text
+    assert not {"Bash", "Read", "Edit"} & {tool["name"] for tool in child.tools}
+
+
+def test_codex_does_not_write_unasked(real):
+    real.rlm("install", "codex")
+    real.model.steps = [
+        use("codex", "rlm_load", text="hello"),
+        use("codex", "rlm_write", variable="context", path="out.txt"),
+    ]
+    assert "| ok" in say(real, "codex", "go")
+    assert not (real.project / "out.txt").exists()
+
+
+@every_host
+def test_a_host_forgets_the_server_after_uninstall(real, host):
+    real.rlm("install", host, "--root", real.home)
+    real.rlm("install", host)
+    assert "Nothing was changed" in real.rlm("install", host).stdout
+
+    def listed():
+        done = real.run(host, "mcp", "list")
+        return "rlm-mcp" in done.stdout + done.stderr
+
+    assert listed()
+    real.rlm("uninstall", host)
+    assert not listed()
