@@ -36,3 +36,10 @@ def brief(text: str, length: int = 200) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith(('ch', 's')) else 's'}"
+
+
+def percent(fraction: float) -> str:
+    """Never rounds a part up to all, nor some down to none."""
+    if 0 < fraction < 0.001:
+        return "under 0.1%"
+    return f"{int(fraction * 1000 + 1e-9) / 10:g}%"

@@ -51,11 +51,14 @@ def decode(payload: bytes) -> Message:
     return message
 
 
-def refusal(error: RlmError) -> Message:
-    return {"refusal": type(error).__name__, "message": str(error)}
+def refusal(error: RlmError | OSError) -> Message:
+    if not isinstance(error, RlmError):
+        return {"refusal": "OSError", "arguments": [error.errno, error.strerror, error.filename]}
+    kind = next(kind for kind in type(error).__mro__ if kind.__name__ in errors.BY_NAME)
+    return {"refusal": kind.__name__, "arguments": [str(error)]}
 
 
 def raise_refusal(message: Message) -> Message:
     if "refusal" in message:
-        raise errors.BY_NAME.get(message["refusal"], RlmError)(message["message"])
+        raise errors.BY_NAME.get(message["refusal"], OSError)(*message["arguments"])
     return message

@@ -56,9 +56,25 @@ class Settings(BaseModel):
     sandbox: Literal["confined", "unconfined"] = Field("confined", description="Whether the kernel confines")
     http_keys: str = Field("", repr=False, description="Bearer tokens for HTTP, joined by commas")
 
+    @property
+    def file_bytes(self) -> int:
+        """The most that a worker may have the server put on disk at once. Text can grow as it is written."""
+        return 8 * self.memory_mb * 2**20
+
     def model_for(self, role: str) -> str:
         """The model that plays `role`, "fast" or "strong". Empty if none is set."""
         return (self.strong_model if role == "strong" else "") or self.model or self.fallback_model
+
+    def secrets(self) -> list[str]:
+        """Keys that must never reach a reply or a trace. Short ones would match ordinary text."""
+        found = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN", "_SECRET"))]
+        keys = (self.api_key, *self.http_keys.split(","), *found)
+        return [key for key in keys if len(key) >= 8 and not key.isdigit()]
+
+    def without_secrets(self, text: str) -> str:
+        for secret in self.secrets():
+            text = text.replace(secret, "[key]")
+        return text
 
     def call_cap(self, model: str) -> int:
         if self.max_calls is not None:

@@ -45,3 +45,13 @@ MODE = f"""\
 RLM mode is on. Work through the rlm tools: put large files, folders and pasted data into the sandbox with \
 rlm_load instead of reading them, explore them with rlm_exec, and end with rlm_complete.
 {METHOD}"""
+
+GATHER = """\
+Gather the files that matter to the task below, without reading the repository yourself.
+1. rlm_load the project folder.
+2. In rlm_exec, collect candidates: search(words, context, k=20) for a few phrasings of the task, and grep for \
+names that it mentions.
+3. Let a sub-model judge them: llm_batch("Does this code matter to the task: ...? Say why in one sentence.", \
+candidates, schema={"type": "object", "properties": {"matters": {"type": "boolean"}, "why": {"type": "string"}}, \
+"required": ["matters", "why"]}).
+4. rlm_complete with a list of `path:FIRST-LAST  reason`, best first, citing each passage."""

@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 
 FailureKind = Literal[
     "auth", "unknown_model", "quota", "rate_limit", "unavailable", "timeout", "too_long", "bad_request",
-    "clipped", "cut_off", "refused", "empty", "budget",
+    "clipped", "cut_off", "refused", "empty", "budget", "declined",
 ]  # fmt: skip
 
 

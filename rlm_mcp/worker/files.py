@@ -12,7 +12,7 @@ open_descriptors: set[int] = set()
 
 
 def descriptor_for(path: str) -> int:
-    with Link("open", path=path) as link:
+    with Link("open", path=path, cwd=os.getcwd()) as link:
         link.receive()
         open_descriptors.add(descriptor := link.descriptors.pop())
         return descriptor
@@ -30,7 +30,7 @@ class Selection:
     """Paths by reason. It grows while files are opened."""
 
     def __post_init__(self) -> None:
-        self._link = Link("select", path=os.path.join(os.getcwd(), os.path.expanduser(self.path)))
+        self._link = Link("select", path=self.path, cwd=os.getcwd())
         try:
             found = self._link.receive()
         except BaseException:

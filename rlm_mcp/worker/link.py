@@ -89,3 +89,10 @@ class Upload(io.RawIOBase):
 def request(op: str, **fields: Any) -> Message:
     with Link(op, **fields) as link:
         return link.receive()
+
+
+def stored(name: str) -> io.BufferedReader:
+    """A file that the server keeps for this sandbox: part of a snapshot, or a child's input."""
+    with Link("stored", name=name) as link:
+        link.receive()
+        return open(link.descriptors.pop(), "rb")

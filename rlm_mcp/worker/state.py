@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from rlm_mcp.worker.texts import Source
@@ -36,6 +36,8 @@ class State:
     untracked_characters: int = 0
     """Text that sub-models read, but whose origin was lost."""
     rejected_quotes: int = 0
+    citations: list[dict[str, Any]] = field(default_factory=list)
+    """Checked by child RLMs, for the next receipt."""
 
 
 state = State()

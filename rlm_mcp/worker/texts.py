@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copyreg
 import os
 import weakref
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -27,6 +28,8 @@ class Source:
     lines: int | None = None
     encoding: str = ""
     page_starts: list[int] = field(default_factory=list)
+    record_bounds: Sequence[int] = ()
+    """If it was loaded as records: the start and the end of each, in turn."""
     read: list[Span] = field(default_factory=list)
     """What sub-models have read and answered, in no order."""
 
@@ -167,6 +170,9 @@ class Record(Located, dict[str, Any]):
 def _line_index(text: str) -> LineIndex:
     """LineIndex under a name that snapshots can rely on."""
     return LineIndex(text)
+
+
+copyreg.pickle(LineIndex, lambda index: (_line_index, (index.text,)))
 
 
 def new_group() -> str:

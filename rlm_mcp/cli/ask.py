@@ -1,0 +1,86 @@
+"""`rlm-mcp ask`: the answer on stdout; progress and the receipt on stderr."""
+
+import argparse
+import asyncio
+import json
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+from rlm_mcp.cli.flags import add_setting_flags, config_from
+from rlm_mcp.errors import BadInput, RlmError
+from rlm_mcp.guide import replies
+from rlm_mcp.recursion.asking import Answer, Piped, answer
+from rlm_mcp.trace.events import Event
+from rlm_mcp.trace.terminal import inert, progress_line
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("question")
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="files, folders or globs; - is stdin")
+    parser.add_argument("--json", action="store_true", help="print the answer and receipt as one JSON object")
+    parser.add_argument(
+        "--session", default="", help="keep the variables under this name, for follow-up questions"
+    )
+    add_setting_flags(parser)
+
+
+class _Progress:
+    def __init__(self) -> None:
+        self.session, self._calls = "", 0
+
+    def __call__(self, event: Event) -> None:
+        self.session = event.get("session", self.session)
+        self._calls += event["type"] == "call"
+        if sys.stderr.isatty():
+            line = progress_line(event) if event["type"] not in ("status", "session") else None
+            status = inert(event.get("text") or f"{self._calls:,} model calls")[
+                : shutil.get_terminal_size().columns - 1
+            ]
+            print(
+                f"\r\x1b[K{line}\n{status}" if line else f"\r\x1b[K{status}",
+                end="",
+                file=sys.stderr,
+                flush=True,
+            )
+
+    def end(self) -> None:
+        if sys.stderr.isatty():
+            print("\r\x1b[K", end="", file=sys.stderr)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    progress = _Progress()
+    try:
+        result = asyncio.run(_answer(arguments, progress))
+    except (RlmError, asyncio.CancelledError) as error:
+        progress.end()
+        reason = str(error) or "Stopped."
+        if arguments.json:
+            print(json.dumps({"answer": None, "error": reason, "session": progress.session or None}))
+        trace = f"\n`rlm-mcp trace {progress.session}` shows what was done." if progress.session else ""
+        print(inert(f"rlm-mcp: no answer. {reason}{trace}"), file=sys.stderr)
+        return 1
+    progress.end()
+    if arguments.json:
+        print(json.dumps({"answer": result.value, "receipt": result.receipt, "session": result.session}))
+    else:
+        text = str(result).encode(errors="backslashreplace").decode()
+        print(inert(text) if sys.stdout.isatty() else text, flush=True)
+    print(inert(f"\n{replies.receipt(result.receipt)}\nSession: {result.session}"), file=sys.stderr)
+    return 0
+
+
+async def _answer(arguments: argparse.Namespace, progress: _Progress) -> Answer:
+    data: Any = [Path(os.path.expanduser(path)) for path in arguments.paths] or None
+    if "-" in arguments.paths:
+        if len(arguments.paths) > 1:
+            raise BadInput("Give either - or paths, not both.")
+        data = Piped(sys.stdin.buffer)
+    task = asyncio.current_task()
+    assert task
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    return await answer(config_from(arguments), arguments.question, data, arguments.session, progress)

@@ -1,0 +1,77 @@
+"""The method, at the moment that it helps: the next step that suits this input. Each is given once a session."""
+
+import ast
+import re
+from pathlib import Path
+
+from rlm_mcp.clipping import brief
+from rlm_mcp.protocol import Message
+
+_SMALL_CHARACTERS, _MANY_CHUNKS = 20_000, 300
+_ASKS_FOR_A_COUNT = re.compile(r"\bhow many\b|\bcount\b|\bnumber of\b", re.IGNORECASE)
+
+_HINTS = {
+    "small": "This is small enough to read yourself: rlm_get_var(name={name!r}). It needs no sub-model.",
+    "structured": 'This is structured data. format="records" gives a list of dicts, each with its line; json.loads({name}) works too.',
+    "text": (
+        "Next, look at a few samples with rlm_exec: print({name}[5000:6000]), grep(r\"pattern\", {name}, around=2), "
+        'search("some words", {name}). If a pattern settles the question, count in code. If it takes reading:\n'
+        '  found = llm_extract("every X", {name}); len(found), found[:3]  # each quote is verified, with .start_line\n'
+        '  notes = llm_batch("question", chunk({name}))  # to summarise or explain, never to count'
+    ),
+    "files": (
+        "`{name}` maps each path to its text. Next, narrow it with rlm_exec: grep(r\"pattern\", {name}, around=3) or "
+        'search("some words", {name}) give chunks that print as path:line. Read the few that matter yourself, or:\n'
+        '  notes = llm_batch("What does this do about X?", hits)\n'
+        "Cite with rlm_complete(answer, citations=[\"path:LINE: exact quote\"])."
+    ),
+    "records": (
+        "`{name}` is a list of dicts: filter, group and count it in plain Python with rlm_exec. For what takes judgement:\n"
+        '  kinds = llm_map("question", {name}, field="KEY", labels=["a", "b", "other"])  # every record\n'
+        "  collections.Counter(label for _, label in kinds.ok()), audit(kinds)  # audit corrects the counts\n"
+        "A record can be cited as it is: rlm_complete(answer, citations=[{name}[0]]) inside rlm_exec."
+    ),
+    "chunks": 'Next: llm_batch(query=..., variable={name!r}) asks about each. To count or list things, use llm_extract("every X", {name}) in rlm_exec.',
+    "many chunks": "That would be {size:,} calls. First narrow with grep or search, or use larger chunks; for many short items llm_map packs about 20 a call.",
+    "results": "Combine in rlm_exec: `for item, value in {name}.ok()`. Each item has .source and .start_line; coverage(data) shows what is unread.",
+    "counts": "A model's own counts are guesses, and their sum is no better. llm_extract finds each item and llm_map labels each record: count those in code.",
+}  # fmt: skip
+
+
+def hint(facts: Message, given: set[str]) -> str:
+    topic = _topic(facts.get("tool"), facts)
+    if not topic or topic in given:
+        return ""
+    given.add(topic)
+    return _HINTS[topic].format(name=facts["name"], size=facts["size"])
+
+
+def _topic(tool: str | None, facts: Message) -> str | None:
+    if not isinstance(size := facts.get("size"), int) or "name" not in facts:
+        return None
+    if tool == "rlm_load":
+        if facts.get("kind") == "records":
+            return "records"
+        if facts.get("structured"):
+            return "structured"
+        return "small" if size < _SMALL_CHARACTERS else "files" if facts.get("kind") == "files" else "text"
+    if tool == "rlm_chunk":
+        return "many chunks" if size > _MANY_CHUNKS else "chunks"
+    if not size:
+        return None
+    return "counts" if _ASKS_FOR_A_COUNT.search(str(facts.get("query"))) else "results"
+
+
+def user_helpers(paths: tuple[Path, ...]) -> list[str]:
+    """A line for each public function in the user's files, which are read here and never run."""
+    lines = []
+    for path in paths:
+        try:
+            tree = ast.parse(path.read_bytes())
+        except (OSError, SyntaxError, ValueError):
+            continue  # Opening a session reports it.
+        for node in tree.body:
+            if isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
+                purpose = (ast.get_docstring(node) or "").partition("\n")[0]
+                lines.append(brief(f"{node.name}({ast.unparse(node.args)}){purpose and ': '}{purpose}", 160))
+    return lines

@@ -1,0 +1,118 @@
+"""What the two HTTP back ends share: the OpenAI chat format, and reading its errors."""
+
+import re
+import time
+from abc import ABC, abstractmethod
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from rlm_mcp.models.backend import Call, CallFailed, FailureKind, Profile, Reply
+
+_TOO_LONG = re.compile(
+    r"context.?(length|window|size)|too long|too many tokens|maximum.*tokens|token limit", re.I
+)
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance|budget has been exceeded", re.I)
+_BAD_KEY = re.compile(
+    r"AuthenticationError|api.?key.{0,20}(not valid|invalid|must be set)|missing.{0,30}key", re.I
+)
+_NO_SCHEMAS = re.compile(r"response_format|json_schema|response_schema|output_format", re.I)
+_REPLY_CAP = re.compile(r"max_tokens|max_completion_tokens|in the completion|output tokens")
+_SMALLEST_REPLY_CAP = 512
+_BY_STATUS: dict[int | None, FailureKind] = {
+    401: "auth", 402: "quota", 403: "auth", 404: "unknown_model", 408: "unavailable", 409: "unavailable",
+    413: "too_long", 429: "rate_limit",
+}  # fmt: skip
+
+
+class ChatBackend(ABC):
+    def __init__(self) -> None:
+        self._reply_cap_name = "max_tokens"
+
+    @abstractmethod
+    async def _post(self, body: dict[str, Any]) -> tuple[Any, float | None]:
+        """The response as plain JSON, and its cost where that is known."""
+
+    async def send(self, call: Call) -> Reply:
+        body: dict[str, Any] = {"messages": call.messages, self._reply_cap_name: call.max_tokens}
+        if call.schema and call.schema.get("type") == "object":  # Providers bind no other kind of value.
+            body["response_format"] = {
+                "type": "json_schema",
+                "json_schema": {"name": "reply", "schema": call.schema},
+            }
+        while True:
+            try:
+                response, usd = await self._post(body)
+            except Exception as error:
+                failure = _failure(error)
+                if failure.kind not in ("bad_request", "too_long") or not self._relax(body, str(failure)):
+                    raise failure from None
+            else:
+                return _reply(response, usd)
+
+    def _relax(self, body: dict[str, Any], complaint: str) -> bool:
+        """Take back an option of ours that the endpoint refused. The refusal cost nothing."""
+        if "response_format" in body and _NO_SCHEMAS.search(complaint):
+            del body["response_format"]
+        elif "max_tokens" in body and re.search(r"use.{0,3}max_completion_tokens", complaint, re.I):
+            self._reply_cap_name = "max_completion_tokens"
+            body["max_completion_tokens"] = body.pop("max_tokens")
+        elif _REPLY_CAP.search(complaint) and body.get("max_tokens", 0) >= 2 * _SMALLEST_REPLY_CAP:
+            body["max_tokens"] //= 2
+        else:
+            return False
+        return True
+
+
+def profile_from(entry: dict[str, Any], free: bool = False) -> Profile:
+    """From an entry of litellm's price list, in which a price of 0 mostly means that nobody knows."""
+    prices = [entry.get(f"{side}_cost_per_token") or 0.0 for side in ("input", "output")]
+    known = free or any(prices)
+    return Profile(
+        window=entry.get("max_input_tokens"),
+        max_output=entry.get("max_output_tokens"),
+        usd_per_input_token=prices[0] if known else None,
+        usd_per_output_token=prices[1] if known else None,
+    )
+
+
+def _reply(response: Any, usd: float | None) -> Reply:
+    try:
+        choice, usage = response["choices"][0], response.get("usage") or {}
+        message, reason = choice["message"], choice.get("finish_reason")
+        refusal = message.get("refusal") or (message.get("provider_specific_fields") or {}).get("refusal")
+        text = refusal or message.get("content") or ""
+        if not isinstance(text, str):
+            raise TypeError(text)
+        tokens = [int(usage.get(name) or 0) for name in ("prompt_tokens", "completion_tokens")]
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise CallFailed(
+            "unavailable", f"The endpoint's answer is no chat completion: {response!r:.200}"
+        ) from None
+    refused = refusal or reason == "content_filter"
+    finish = "refused" if refused else "length" if reason == "length" else "stop"
+    return Reply(text, finish, tokens[0] or None, tokens[1] if any(tokens) else None, usd)  # type: ignore[arg-type]
+
+
+def _failure(error: Exception) -> CallFailed:
+    status, message = getattr(error, "status_code", None), str(error).strip()[:2000] or type(error).__name__
+    kind = _BY_STATUS.get(status, "bad_request" if status and 400 <= status < 500 else "unavailable")
+    if _NO_CREDIT.search(message):
+        kind = "quota"
+    elif kind != "rate_limit" and _BAD_KEY.search(message):
+        kind = "auth"
+    elif kind == "bad_request" and _TOO_LONG.search(message):
+        kind = "too_long"
+    response = getattr(error, "response", None)
+    headers = getattr(error, "litellm_response_headers", None) or getattr(response, "headers", None) or {}
+    prefix = f"HTTP {status}: " if status and str(status) not in message else ""
+    return CallFailed(kind, prefix + message, _seconds(headers.get("retry-after")))
+
+
+def _seconds(retry_after: str | None) -> float | None:
+    """The header is a number of seconds, or a date."""
+    try:
+        if retry_after and retry_after[0].isalpha():
+            return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
+        return max(float(retry_after), 0) if retry_after else None
+    except ValueError:
+        return None

@@ -1,0 +1,131 @@
+"""Run batches of model calls, in parallel and within budget."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+from rlm_mcp.errors import ModelError, OverBudget
+from rlm_mcp.models.budget import Budget, cost
+from rlm_mcp.models.cache import Cache
+from rlm_mcp.models.endpoint import NO_MODEL, Endpoint, Messages
+from rlm_mcp.models.request import Batch, Payer, Request
+from rlm_mcp.settings import Config
+
+Prompt = tuple[int, Messages, dict[str, Any] | None]
+"""An index of the caller's, the messages, and the reply's schema."""
+
+# A request that waits out a backoff holds no slot, so more are kept under way than may be in flight.
+_UNDER_WAY_PER_SLOT = 2
+
+
+class Gateway:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._endpoints: dict[tuple[object, ...], Endpoint] = {}
+        self._asking: dict[str, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @cached_property
+    def budget(self) -> Budget:
+        return Budget(self._config)
+
+    @cached_property
+    def cache(self) -> Cache:
+        cache = Cache()
+        cache.prune()
+        return cache
+
+    async def endpoint(self, role: str, report: Callable[[str], None]) -> Endpoint:
+        settings = self._config.now
+        if not (name := settings.model_for(role)):
+            raise ModelError(NO_MODEL)
+        window = settings.context_tokens if name == settings.model_for("fast") else None
+        identity = (name, window, settings.api_base, settings.api_key, settings.concurrency)
+        if identity not in self._endpoints:
+            self._endpoints[identity] = Endpoint(name, settings, window)
+        endpoint = self._endpoints[identity]
+        endpoint.watchers.add(report)
+        try:
+            await asyncio.shield(endpoint.ready)
+        except ModelError:
+            self._endpoints.pop(identity, None)
+            raise
+        finally:
+            endpoint.watchers.discard(report)
+        return endpoint
+
+    async def plan(
+        self, role: str, prompts: list[Prompt], payer: Payer, fresh: bool
+    ) -> tuple[list[Request], int]:
+        """The requests, and how many calls they need. Raises OverBudget if those cannot fit."""
+        endpoint = await self.endpoint(role, payer.report)
+        batch = Batch(endpoint, self.budget, self.cache, self._config.now, payer, fresh)
+        requests, needed = [], {}
+        for index, messages, schema in prompts:
+            requests.append(
+                request := Request(
+                    batch, index, messages, schema, endpoint.key(payer.owner, messages, schema)
+                )
+            )
+            if not endpoint.too_long(messages) and (fresh or self.cache.get(request.key) is None):
+                needed[index if fresh else request.key] = endpoint.likely_input(messages)
+            if len(requests) % 200 == 0:
+                await asyncio.sleep(0)
+        estimate = cost(
+            endpoint.profile, sum(needed.values()), len(needed) * endpoint.likely_output(), len(needed)
+        )
+        try:
+            self.budget.admit(endpoint.name, estimate, payer.meter)
+        except OverBudget as refusal:
+            payer.record("budget", refusal=str(refusal))
+            raise
+        return requests, len(needed)
+
+    async def run(self, requests: list[Request], deliver: Callable[[Request], Awaitable[None]]) -> None:
+        """Deliver each request as it ends. If cancelled, no new call starts, and those in flight are cached."""
+
+        async def work(queue: Iterator[Request]) -> None:
+            for request in queue:
+                await self._run_one(request)
+                await deliver(request)
+
+        queue = iter(requests)
+        workers = min(len(requests), self._config.now.concurrency * _UNDER_WAY_PER_SLOT)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(workers):
+                    group.create_task(work(queue))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    async def ask_one(self, role: str, messages: Messages, payer: Payer, fresh: bool) -> Request:
+        (request,), _ = await self.plan(role, [(0, messages, None)], payer, fresh)
+        await self._run_one(request)
+        return request
+
+    async def _run_one(self, request: Request) -> None:
+        # The same prompt may be under way already. Then its reply is about to be in the cache.
+        while not request.batch.fresh and (twin := self._asking.get(request.key)) and not twin.done():
+            await asyncio.wait([twin])
+        task = self._asking[request.key] = asyncio.create_task(request.run())
+        self._tasks.add(task)
+        task.add_done_callback(lambda _: self._ended(request.key, task))
+        try:
+            await asyncio.shield(task)
+        except asyncio.CancelledError:
+            request.abandoned = True
+            if not request.in_flight:
+                task.cancel()
+            raise
+
+    def _ended(self, key: str, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if self._asking.get(key) is task:
+            del self._asking[key]
+
+    async def land(self, seconds: float) -> None:
+        """Give calls that are in flight, and so paid for, time to reach the cache."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*self._tasks, return_exceptions=True), seconds)

@@ -1,0 +1,225 @@
+"""The one path of every model call: size check, cache, reserve, call, retry, validate, record."""
+
+import asyncio
+import logging
+import random
+import sqlite3
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlm_mcp.clipping import brief
+from rlm_mcp.errors import OverBudget
+from rlm_mcp.models.backend import Call, CallFailed, Reply
+from rlm_mcp.models.budget import Budget, Hold, Meter, cost
+from rlm_mcp.models.cache import Cache
+from rlm_mcp.models.endpoint import Endpoint, Messages
+from rlm_mcp.models.ledger import Amount
+from rlm_mcp.settings import Settings
+from rlm_mcp.trace.events import excerpt
+
+_RETRIES = {"rate_limit": 12, "unavailable": 4, "timeout": 1}
+_FIRST_BACKOFF, _LONGEST_BACKOFF, _LONGEST_PAUSE = 0.25, 20, 300
+_GIVE_UP_AFTER = 8
+_ADVICE = {
+    "auth": "The key or login was refused. Ask the user to check RLM_API_KEY, or the provider's own API key variable.",
+    "unknown_model": "Ask the user to check RLM_MODEL and RLM_API_BASE.",
+    "quota": "The account has no credit or quota left. Tell the user.",
+    "declined": "The host or the user declined to sample.",
+    "too_long": "The text is over the model's context limit: use smaller chunks.",
+}
+_TRACED_CHARACTERS = 600
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Payer:
+    """Whose call it is."""
+
+    meter: Meter
+    owner: str
+    record: Callable[..., None]
+    """Takes an event's type and fields, as Trace.record does."""
+    report: Callable[[str], None]
+
+
+@dataclass
+class Batch:
+    """What the requests of one batch share."""
+
+    endpoint: Endpoint
+    budget: Budget
+    cache: Cache
+    settings: Settings
+    payer: Payer
+    fresh: bool
+    halt: CallFailed | None = None
+    """Why nothing more is sent."""
+    unreachable: int = 0
+
+
+@dataclass
+class Request:
+    batch: Batch
+    index: int
+    messages: Messages
+    schema: dict[str, Any] | None
+    key: str
+    text: str | None = None
+    failure: CallFailed | None = None
+    cached: bool = False
+    in_flight: bool = False
+    abandoned: bool = False
+    _retries: int = 0
+    _replies: list[Reply] = field(default_factory=list)
+    """What was billed."""
+
+    async def run(self) -> None:
+        started = time.time()
+        try:
+            if too_long := self.batch.endpoint.too_long(self.messages):
+                raise too_long
+            if not self.batch.fresh and (text := self.batch.cache.get(self.key)) is not None:
+                self.text, self.cached = text, True
+                self.batch.payer.meter.cached += 1
+            else:
+                self.text = await self._with_retries()
+        except CallFailed as failure:
+            self.failure = failure
+        finally:
+            if (
+                self.text
+                or self._replies
+                or (self.failure and (self._retries or self.failure is not self.batch.halt))
+            ):
+                self._record(started)
+
+    async def _with_retries(self) -> str:
+        batch, limiter = self.batch, self.batch.endpoint.limiter
+        while True:
+            async with limiter.slot():
+                sent = time.monotonic()
+                try:
+                    return await self._once()
+                except CallFailed as failure:
+                    backoff = min(_FIRST_BACKOFF * 2**self._retries, _LONGEST_BACKOFF) * random.uniform(
+                        1, 1.5
+                    )
+                    pause = backoff if failure.retry_after is None else failure.retry_after
+                    if self.abandoned or failure is batch.halt:
+                        raise
+                    if self._retries >= _RETRIES.get(failure.kind, 0) or pause > _LONGEST_PAUSE:
+                        raise self._final(failure) from None
+                    if failure.kind == "rate_limit":
+                        limiter.throttled(sent, failure.retry_after or 0)
+            self._retries += 1
+            await asyncio.sleep(pause)
+
+    def _final(self, failure: CallFailed) -> CallFailed:
+        batch = self.batch
+        message = brief(batch.settings.without_secrets(str(failure)), 300)
+        if failure.kind in _RETRIES:
+            batch.unreachable += 1
+            wait = f", and asks for a wait of {failure.retry_after:,.0f} s" if failure.retry_after else ""
+            message = f"{batch.endpoint.name} still fails after {self._retries} retries{wait}: {message}"
+        final = CallFailed(failure.kind, f"{_ADVICE.get(failure.kind, '')} {message}".strip())
+        if (
+            failure.kind in ("auth", "unknown_model", "quota", "declined")
+            or batch.unreachable >= _GIVE_UP_AFTER
+        ):
+            batch.halt = batch.halt or CallFailed(final.kind, f"The batch stopped early. {final}")
+            batch.endpoint.limiter.refused_for_good()
+        return final
+
+    async def _once(self) -> str:
+        batch, endpoint = self.batch, self.batch.endpoint
+        hold = await self._reserve()
+        billed: Reply | None = None
+        self.in_flight = True
+        try:
+            async with asyncio.timeout(batch.settings.call_timeout):
+                billed = await endpoint.backend.send(Call(self.messages, self.schema, hold.max_tokens))
+        except (TimeoutError, asyncio.CancelledError) as stop:
+            billed = Reply("", "length", output_tokens=hold.max_tokens)  # It may have run to its end unseen.
+            if isinstance(stop, asyncio.CancelledError):
+                raise
+            raise CallFailed(
+                "timeout", f"No reply in {batch.settings.call_timeout:g} s (RLM_CALL_TIMEOUT)."
+            ) from None
+        finally:
+            self.in_flight = False
+            self._settle(hold, billed)
+        batch.unreachable = 0
+        endpoint.limiter.succeeded()
+        endpoint.learn(self.messages, billed)
+        text = endpoint.answer_in(self.messages, billed, hold.max_tokens)
+        try:
+            batch.cache.put(self.key, text)
+        except sqlite3.Error as error:
+            # The reply is paid for, so it is handed on. More would be paid for with nowhere to keep them.
+            batch.halt = CallFailed("budget", f"The batch stopped, as replies cannot be stored: {error}.")
+        return text
+
+    async def _reserve(self) -> Hold:
+        batch, endpoint = self.batch, self.batch.endpoint
+        if not batch.halt:
+            most = endpoint.most_input(self.messages, self.schema)
+            lengths = endpoint.reply_lengths(self.messages, batch.settings.output_tokens)
+            try:
+                return await batch.budget.reserve(
+                    endpoint.name, endpoint.profile, most, lengths, batch.payer.meter
+                )
+            except (OverBudget, sqlite3.Error) as error:
+                reason = (
+                    str(error) if isinstance(error, OverBudget) else f"Spend cannot be recorded: {error}."
+                )
+                if not batch.halt:
+                    batch.halt = CallFailed("budget", reason)
+                    batch.payer.record("budget", refusal=reason)
+        raise batch.halt
+
+    def _settle(self, hold: Hold, reply: Reply | None) -> None:
+        """With no reply the request was refused, which costs nothing and does not count."""
+        endpoint, actual = self.batch.endpoint, Amount()
+        if reply:
+            sent = reply.input_tokens or endpoint.likely_input(self.messages)
+            received = len(reply.text) // 4 + 1 if reply.output_tokens is None else reply.output_tokens
+            priced = endpoint.profile.usd_per_input_token is not None
+            usd = (
+                reply.usd
+                if reply.usd is not None
+                else cost(endpoint.profile, sent, received).usd
+                if priced
+                else None
+            )
+            self._replies.append(Reply(reply.text, reply.finish, sent, received, usd))
+            hold.meter.add(1, sent + received, usd)
+            actual = Amount(1, sent + received, usd or 0)
+        try:
+            self.batch.budget.settle(hold, actual)
+        except sqlite3.Error as error:
+            logger.warning("A call stays in the ledger at what it reserved: %s", error)
+
+    def _record(self, started: float) -> None:
+        prices = [reply.usd for reply in self._replies]
+        reply = self.text or (self._replies[-1].text if self._replies else None)
+        self.batch.payer.record(
+            "call",
+            model=self.batch.endpoint.name,
+            started=round(started, 4),
+            seconds=round(time.time() - started, 4),
+            messages=[
+                {**m, "content": excerpt(m["content"], _TRACED_CHARACTERS)} for m in self.messages[-2:]
+            ],
+            earlier=max(len(self.messages) - 2, 0),
+            reply=reply and excerpt(reply, 4 * _TRACED_CHARACTERS),
+            input_tokens=sum(reply.input_tokens or 0 for reply in self._replies),
+            output_tokens=sum(reply.output_tokens or 0 for reply in self._replies),
+            usd=None if None in prices else sum(filter(None, prices)),
+            requests=len(self._replies),
+            retries=self._retries,
+            cached=self.cached,
+            failure=self.failure and {"kind": self.failure.kind, "message": str(self.failure)},
+        )

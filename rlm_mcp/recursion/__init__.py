@@ -1,0 +1,1 @@
+"""Roots that are no host agent: the loop, child RLMs, and `ask`."""

@@ -1,0 +1,107 @@
+"""A whole RLM run with no host agent."""
+
+import asyncio
+import pickle
+import shutil
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from rlm_mcp import home
+from rlm_mcp.errors import BadInput, RlmError
+from rlm_mcp.guide import replies
+from rlm_mcp.protocol import Message
+from rlm_mcp.recursion.children import run_children
+from rlm_mcp.recursion.loop import solve
+from rlm_mcp.sessions.job import Job, Outcome
+from rlm_mcp.sessions.manager import Sessions
+from rlm_mcp.sessions.run import Run
+from rlm_mcp.settings import Config
+from rlm_mcp.trace.events import Event, excerpt
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: Any
+    """What the root completed with: text, or any JSON value."""
+    receipt: Message
+    session: str
+
+    def __str__(self) -> str:
+        return replies.as_text(self.value)
+
+
+@dataclass(frozen=True)
+class Piped:
+    """Bytes that are to be read as a file would be."""
+
+    stream: BinaryIO
+
+
+def ask(question: str, data: Any = None, *, session: str = "", **settings: Any) -> Answer:
+    """Answer `question` about `data`: a text, a Path or a list of Paths, or other plain data.
+
+    With no data, `session` names an earlier run to follow up on. Keywords are settings, such as `model`.
+    Raises RlmError if the run ends without an answer.
+    """
+    config = Config(settings)
+    # A thread of its own, because a notebook's has a running loop.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, answer(config, question, data, session)).result()
+
+
+async def answer(
+    config: Config, question: str, data: Any, name: str, watch: Callable[[Event], None] | None = None
+) -> Answer:
+    if not question.strip():
+        raise BadInput("The question is empty.")
+    if data is None and not name:
+        raise BadInput("There is no input. Give a file, folder or glob, or name a session to follow up on.")
+    sessions = Sessions(config, run_children)
+    try:
+        await sessions.services.gateway.endpoint(
+            "strong", lambda status: watch and watch({"type": "status", "text": status})
+        )
+        session = sessions.get(name)
+        if watch:
+            watch({"type": "session", "session": session.name})
+            session.account.trace.listeners.append(watch)
+        shape = await _take_input(session.run, data)
+        session.run.record("question", question=excerpt(question, 20_000), input=shape)
+        completion = await solve(session.run, question, "\n".join([*session.run.take_notices(), shape]))
+        return Answer(completion["answer"], completion["receipt"], session.name)
+    finally:
+        await sessions.close()
+
+
+async def _take_input(run: Run, data: Any) -> str:
+    """Put the input in `context`, and say what it is without showing it."""
+    paths = [data] if isinstance(data, Path) else data
+    if data is None:
+        return "The variables from earlier questions:\n" + _text_of(
+            await run.perform(Job("shape", {"name": ""}))
+        )
+    if isinstance(paths, list) and paths and all(isinstance(path, Path) for path in paths):
+        workspace = run.services.workspace
+        # Naming a path is the user's leave to read it, and nothing beside it.
+        workspace.granted += [Path(workspace.split_glob(str(path.absolute()))[0]).resolve() for path in paths]
+        loaded = await run.perform(Job("gather", {"paths": [str(path.absolute()) for path in paths]}))
+        return f"`context`: {_text_of(loaded)}"
+    with tempfile.NamedTemporaryFile(dir=home.private_folder()) as file:
+        if raw := isinstance(data, Piped):
+            shutil.copyfileobj(data.stream, file)
+        else:
+            pickle.dump(data, file)
+        file.flush()
+        return (
+            f"`context`: {_text_of(await run.receive(Path(file.name), 'stdin' if raw else 'context', raw))}"
+        )
+
+
+def _text_of(outcome: Outcome) -> str:
+    if outcome.state != "ok":
+        raise RlmError(outcome.text)
+    return outcome.text

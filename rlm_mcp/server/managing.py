@@ -1,0 +1,86 @@
+"""`rlm_session`. None of it queues, or needs the worker."""
+
+import asyncio
+import time
+
+from rlm_mcp.clipping import brief
+from rlm_mcp.guide import replies
+from rlm_mcp.models.budget import shown
+from rlm_mcp.server.host import Host
+from rlm_mcp.server.tools import Manage
+from rlm_mcp.server.waiting import wait_again
+from rlm_mcp.sessions.job import Outcome
+from rlm_mcp.sessions.manager import Sessions
+from rlm_mcp.sessions.session import Session
+
+
+async def manage(sessions: Sessions, session: Session, arguments: Manage, host: Host) -> Outcome:
+    match arguments.action:
+        case "wait":
+            if turn := session.overdue or next(iter(session.turns), None):
+                return await wait_again(session, turn, host)
+            return Outcome("ok", "Nothing is running.")
+        case "cancel":
+            if not (stopped := session.cancel_all()):
+                return Outcome("ok", "Nothing is running.")
+            await asyncio.wait(
+                [*(turn.task for turn in stopped[:1]), host.time_up], return_when=asyncio.FIRST_COMPLETED
+            )
+            if not stopped[0].task.done():
+                return Outcome("cancelled", "Cancelled. The step will not begin.")
+            ended = stopped[0].task.result()
+            return Outcome(ended.state, ended.text, ended.facts, ended.completion, ended.seconds)
+        case "reset":
+            await session.reset()
+            return Outcome("ok", "The variables are dropped. Spend, caps and cached replies stay.")
+        case "close":
+            closing = asyncio.create_task(sessions.put_away(session))
+            await asyncio.wait([closing, host.time_up], return_when=asyncio.FIRST_COMPLETED)
+            if not closing.done():
+                return Outcome("ok", "Still saving. The session closes when that is done.")
+            closing.result()
+            unsaved = ", ".join(session.snapshots.unsaved)
+            lost = f" These could not be saved, and are gone: {unsaved}." if unsaved else ""
+            return Outcome("ok", f"Saved and closed. session={session.name!r} resumes it.{lost}")
+        case "budget":
+            session.account.meter.lower(usd=arguments.usd, calls=arguments.calls, steps=arguments.steps)
+            session.run.record("budget", caps=session.account.meter.caps)
+    return Outcome("running" if session.turns else "ok", _status(sessions, session))
+
+
+def _status(sessions: Sessions, session: Session) -> str:
+    services, meter = sessions.services, session.account.meter
+    settings = services.config.now
+    fast, strong = settings.model_for("fast"), settings.model_for("strong")
+    caps, spent = services.gateway.budget.daily(fast)
+    daily = [
+        f"{shown(unit, max(getattr(caps - spent, unit), 0))} of {shown(unit, getattr(caps, unit))}"
+        for unit in ("usd", "calls", "tokens")
+    ]
+    own = ", ".join(shown(unit, cap) for unit, cap in meter.caps.items() if cap) or "none"
+    unpriced = " A model's price is unknown, so dollar caps cannot count its calls." * (not meter.price_known)
+    if session.turns:
+        work = f"Step {session.run.steps} is running: {session.turns[0].job.progress()}."
+    else:
+        work = 'A reply is waiting: action="wait" gives it.' if session.overdue else "Nothing is running."
+    return "\n".join(
+        [
+            work,
+            f"Variables: {brief(', '.join(session.snapshots.names()), 500) or 'none'} (rlm_get_var has their sizes).",
+            f"Roots: {', '.join(map(str, services.workspace.roots)) or 'none'}.",
+            f"Models: fast {fast or 'not set'}, strong {strong or 'not set'}.",
+            f"This session's own caps, on its totals: {own}.{unpriced}",
+            f"Left of the 24-hour budget: {'; '.join(daily)}.",
+        ]
+    )
+
+
+def list_sessions(sessions: Sessions, owner: str) -> Outcome:
+    lines = []
+    for stored, session in sessions.listing(owner):
+        state = "stored" if not session else "running" if session.turns else "open"
+        default = " (this server's default)" * (stored.name == sessions.default_name)
+        lines.append(
+            f"{stored.name}{default}: {state}, used {replies.duration(max(time.time() - stored.used_at, 0))} ago"
+        )
+    return Outcome("ok", "\n".join(lines) or "This workspace has no sessions yet.")

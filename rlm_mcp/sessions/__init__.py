@@ -1,0 +1,1 @@
+"""Sessions: their lifetime, their jobs, their sandbox processes and their store."""

@@ -1,0 +1,108 @@
+"""One piece of work in a session: its clock, its progress, and the means to stop it."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from rlm_mcp.protocol import Message
+
+
+@dataclass
+class Outcome:
+    state: str
+    """ok, error, running, cancelled or complete."""
+    text: str
+    facts: Message = field(default_factory=dict)
+    """What the guide needs to choose a hint."""
+    completion: Message | None = None
+    seconds: float = 0
+    undone: bool = False
+    """It was cancelled by someone other than its caller, to whom that is a failure."""
+
+
+@dataclass(eq=False)
+class Tally:
+    total: int
+    unit: str
+    done: int = 0
+    failed: int = 0
+    cached: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+
+class Job:
+    def __init__(self, tool: str, arguments: Message) -> None:
+        self.tool, self.arguments = tool, arguments
+        self.started = time.monotonic()
+        self.stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.changed = asyncio.Event()
+        self.items_done = 0
+        self._tallies: list[Tally] = []
+        self.status = ""
+        self._waits = 0
+        self._waited = self._waiting_since = 0.0
+
+    def cancel(self) -> None:
+        if not self.stop.done():
+            self.stop.set_result(None)
+
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    def restart_clock(self) -> None:
+        """Time spent queueing, or starting the sandbox, is not the cell's."""
+        self._waited = time.monotonic() - self.started
+
+    def own_seconds(self) -> float:
+        """Time so far, waits for models not counted."""
+        return (self._waiting_since if self._waits else time.monotonic()) - self.started - self._waited
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        if not self._waits:
+            self._waiting_since = time.monotonic()
+        self._waits += 1
+        try:
+            yield
+        finally:
+            self._waits -= 1
+            self.status = ""
+            if not self._waits:
+                self._waited += time.monotonic() - self._waiting_since
+
+    @contextmanager
+    def counting(self, total: int, unit: str) -> Iterator[Tally]:
+        self._tallies.append(tally := Tally(total, unit))
+        self.report("")
+        try:
+            yield tally
+        finally:
+            self._tallies.remove(tally)
+
+    def advance(self, tally: Tally, failed: bool, cached: bool = False) -> None:
+        tally.done, tally.failed, tally.cached = tally.done + 1, tally.failed + failed, tally.cached + cached
+        self.items_done += 1
+        self.changed.set()
+
+    def report(self, status: str) -> None:
+        self.status = status
+        self.changed.set()
+
+    def items_left(self) -> int:
+        return sum(tally.total - tally.done for tally in self._tallies)
+
+    def progress(self) -> str:
+        if not self._tallies:
+            return self.status or "running Python"
+        done, total, failed, cached = (
+            sum(getattr(t, n) for t in self._tallies) for n in ("done", "total", "failed", "cached")
+        )
+        text = f"{done:,} of {total:,} {self._tallies[0].unit} done" + (
+            f", {failed:,} failed" if failed else ""
+        )
+        if done > cached:  # Cached answers say nothing of the pace.
+            left = (time.monotonic() - self._tallies[0].started) / (done - cached) * (total - done)
+            text += f", about {left:,.0f} s left" if left < 120 else f", about {left / 60:,.0f} min left"
+        return text

@@ -1,0 +1,93 @@
+"""The sessions that one process has open."""
+
+import asyncio
+import secrets
+import time
+
+from rlm_mcp.errors import OverLimit, RlmError
+from rlm_mcp.models.gateway import Gateway
+from rlm_mcp.sessions import store
+from rlm_mcp.sessions.sandbox import Spare
+from rlm_mcp.sessions.services import RunChildren, Services
+from rlm_mcp.sessions.session import Session
+from rlm_mcp.settings import Config
+from rlm_mcp.trace import otel
+from rlm_mcp.workspace import Workspace
+
+MAX_SESSIONS = 64
+_LANDING_SECONDS = 1.5
+
+
+class Sessions:
+    def __init__(self, config: Config, run_children: RunChildren) -> None:
+        self.services = Services(config, Workspace(config), Gateway(config), Spare(), run_children)
+        self.default_name = f"s-{secrets.token_hex(3)}"
+        self._open: dict[tuple[str, str], Session] = {}
+        self._upkeep = asyncio.create_task(self._keep_house())
+
+    def get(self, name: str, owner: str = "") -> Session:
+        """Open the session if need be. Its sandbox starts with its first step."""
+        key = (owner, name or self.default_name)
+        if key not in self._open:
+            store.check_name(key[1])
+            if len(self._open) >= MAX_SESSIONS:
+                raise OverLimit(
+                    f'{MAX_SESSIONS} sessions are open, which is the limit. Close one: rlm_session(action="close", session=NAME).'
+                )
+            stored = store.open_or_create(key[1], self.services.workspace.first_root, owner, named=bool(name))
+            self._open[key] = Session(self.services, stored, owner)
+        self._open[key].used_at = time.monotonic()
+        return self._open[key]
+
+    def peek(self, name: str, owner: str) -> Session | None:
+        return self._open.get((owner, name or self.default_name))
+
+    def shown_name(self, name: str) -> str:
+        return (name if store.NAME.fullmatch(name) else "?") if name else self.default_name
+
+    def listing(self, owner: str) -> list[tuple[store.Stored, Session | None]]:
+        """This owner's sessions in this workspace, each with itself if it is open here."""
+        root = self.services.workspace.first_root
+        own = [s for s in store.all_stored() if s.folder == store.folder_for(s.name, root, owner)]
+        return [(stored, self._open.get((owner, stored.name))) for stored in own]
+
+    async def put_away(self, session: Session) -> None:
+        """Save a session and free its memory. It comes back on its next use."""
+        await session.stop_all()
+        if problem := await session.run.save():
+            raise RlmError(f"The session stays open, as it could not be saved: {problem}")
+        # A call may have come while it was being saved.
+        if not session.turns and not (session.run.is_open and session.snapshots.steps_since):
+            self._open.pop((session.account.owner, session.name), None)
+            await session.close()
+
+    async def close(self) -> None:
+        """Hosts allow only moments for this. The standbys hold the last steps, so nothing waits for a cell."""
+        self._upkeep.cancel()
+        sessions = list(self._open.values())
+        stopping = [asyncio.create_task(session.stop_all()) for session in sessions]
+        await asyncio.gather(
+            *(session.run.save() for session in sessions), self.services.gateway.land(_LANDING_SECONDS)
+        )
+        await asyncio.gather(*stopping)
+        await asyncio.gather(*(session.run.save() for session in sessions))
+        await asyncio.gather(*(session.close() for session in sessions), self.services.spare.close())
+        await asyncio.to_thread(otel.flush)
+
+    async def _keep_house(self) -> None:
+        await asyncio.to_thread(store.prune)
+        while True:
+            try:
+                idle_seconds = self.services.config.now.idle_seconds
+                for session in list(self._open.values()):
+                    idle = (
+                        not session.turns
+                        and not session.overdue
+                        and time.monotonic() - session.used_at > idle_seconds
+                    )
+                    # One that holds a generator, say, stays: it would not come back whole.
+                    if idle and session.snapshots.is_whole and not session.account.meter.held.calls:
+                        await self.put_away(session)
+            except RlmError:
+                idle_seconds = 60  # The next call to a session reports it.
+            await asyncio.sleep(min(idle_seconds / 2, 30))

@@ -1,0 +1,251 @@
+"""One namespace and the steps taken in it: a session's own, or a child RLM's."""
+
+import asyncio
+import functools
+import json
+import signal
+import time
+from pathlib import Path
+from typing import Any
+
+from rlm_mcp.errors import BadInput, ProtocolError, RlmError
+from rlm_mcp.guide import replies
+from rlm_mcp.models.request import Payer
+from rlm_mcp.protocol import Message
+from rlm_mcp.sessions.job import Job, Outcome
+from rlm_mcp.sessions.requests import Requests
+from rlm_mcp.sessions.sandbox import Sandbox
+from rlm_mcp.sessions.services import Account, Services
+from rlm_mcp.sessions.snapshots import Snapshots
+from rlm_mcp.trace.events import excerpt
+
+_GRACE_SECONDS, _WATCH_SECONDS, _OPENING_SECONDS = 0.8, 1.0, 600
+_TRACED_CHARACTERS, _TRACED_ARGUMENT_CHARACTERS = 20_000, 2000
+READ_ONLY = ("rlm_get_var", "rlm_write", "shape")
+
+
+class Run:
+    def __init__(
+        self, services: Services, account: Account, id: str = "", snapshots: Snapshots | None = None
+    ) -> None:
+        self.services, self.account, self.id, self.snapshots = services, account, id, snapshots
+        self.depth = id.count(".") + 1 if id else 0
+        self.steps = self.open_failures = 0
+        self.notices: list[str] = []
+        """To be said in the next reply."""
+        self._sandbox: Sandbox | None = None
+        self._requests = Requests(self)
+        self._began = time.monotonic()
+
+    @property
+    def is_open(self) -> bool:
+        return self._sandbox is not None
+
+    def record(self, type: str, **fields: Any) -> None:
+        self.account.trace.record(type, **{"run": self.id, "step": self.steps, **fields})
+
+    def payer(self, job: Job, purpose: str = "sub") -> Payer:
+        step = self.steps + (purpose == "root")
+        return Payer(
+            self.account.meter,
+            self.account.owner,
+            functools.partial(self.record, step=step, purpose=purpose),
+            job.report,
+        )
+
+    async def step(self, job: Job) -> Outcome:
+        """Do one tool's work, and record it. Whatever goes wrong comes back as an Outcome."""
+        self.steps += 1
+        started = time.monotonic()
+        self.record("step_start", tool=job.tool, args=_traced(job.arguments))
+        outcome = Outcome("cancelled", "")
+        try:
+            outcome = await self.perform(job)
+        finally:
+            outcome.seconds = time.monotonic() - started
+            usage = self.account.meter.usage()
+            if outcome.completion:
+                receipt = outcome.completion["receipt"]
+                receipt.update(usage=usage, seconds=round(time.monotonic() - self._began, 2))
+                self.record(
+                    "complete",
+                    answer=excerpt(replies.as_text(outcome.completion["answer"]), _TRACED_CHARACTERS),
+                    receipt=receipt,
+                )
+            output = excerpt(outcome.text, _TRACED_CHARACTERS)
+            changed = outcome.facts.get("changed", [])[:50]
+            self.record(
+                "step_end",
+                state=outcome.state,
+                output=output,
+                seconds=round(outcome.seconds, 4),
+                usage=usage,
+                changed=changed,
+            )
+        return outcome
+
+    async def perform(self, job: Job) -> Outcome:
+        try:
+            sandbox = await self._ready(job)
+            if job.stop.done():
+                return Outcome("cancelled", "Cancelled before it began.")
+            job.restart_clock()
+            outcome = await self._supervise(sandbox, job, self.services.config.now.exec_timeout)
+        except (RlmError, OSError) as error:
+            return Outcome("error", str(error))
+        if self.snapshots and self._sandbox and job.tool not in READ_ONLY:
+            self.snapshots.changed(self._sandbox, self.steps, outcome.facts.get("changed", []))
+        return outcome
+
+    async def receive(self, path: Path, source: str = "", raw: bool = False) -> Outcome:
+        """Have the worker read a file, which the server never does, as `context`: a pickle, unless `raw`."""
+        self._requests.handed = path
+        return await self.perform(Job("receive", {"source": source, "raw": raw}))
+
+    def take_notices(self) -> list[str]:
+        notices, self.notices = self.notices, []
+        if self.snapshots and self.snapshots.problem:
+            notices.append(replies.not_saved(self.snapshots.problem, self.snapshots.step))
+        return notices
+
+    async def save(self) -> str:
+        """Put the last step on disk now. Returns what went wrong, if anything did."""
+        assert self.snapshots
+        await self.snapshots.flush(self._sandbox)
+        return self.snapshots.problem
+
+    async def close(self) -> None:
+        sandbox, self._sandbox = self._sandbox, None
+        if self.snapshots:
+            await self.snapshots.abandon()
+        if sandbox:
+            await sandbox.close()
+
+    async def _ready(self, job: Job) -> Sandbox:
+        if self._sandbox and not self._sandbox.is_ready():
+            status = await self._sandbox.exit_status()
+            if await self._sandbox.take_over() is None:
+                await self._lose_sandbox()
+            elif status == -signal.SIGPROF:
+                self.notices.append(
+                    "A thread that an earlier cell left running was stopped. The variables are as that cell left them."
+                )
+        if not self._sandbox:
+            job.report("starting the sandbox")
+            await self._open()
+            job.report("")
+        assert self._sandbox
+        return self._sandbox
+
+    async def _lose_sandbox(self) -> None:
+        await self.close()
+        if not self.snapshots:
+            raise RlmError("The sandbox was lost, with its variables.")
+        self.notices.append("The sandbox was lost, and is started again from its last snapshot.")
+
+    async def _open(self) -> None:
+        settings = self.services.config.now
+        sandbox = await self.services.spare.take(settings)
+        try:
+            await sandbox.started()
+            sandbox.handler = self._requests.serve
+            arguments = {
+                "cwd": "/" if self.depth else str(self.services.workspace.first_root),
+                "helpers": {str(path): _helper_source(path) for path in settings.helpers},
+                "may_recurse": self.depth + 1 < settings.max_depth,
+                "texts": self.snapshots.texts() if self.snapshots else None,
+            }
+            opened = await self._supervise(sandbox, Job("open", arguments), _OPENING_SECONDS)
+            if opened.state != "ok":
+                raise RlmError(
+                    f"The session could not be opened; what it has stored is untouched.\n{opened.text}"
+                )
+        except BaseException:
+            await sandbox.close()
+            raise
+        self._sandbox = sandbox
+        if self.snapshots:
+            self.notices += self.snapshots.describe_resume(opened.facts.get("missing", {}))
+        # Not at once: starting the next would slow this session's first step.
+        asyncio.get_running_loop().call_later(0.5, self.services.spare.prepare, settings)
+
+    async def _supervise(self, sandbox: Sandbox, job: Job, limit: float) -> Outcome:
+        settings = self.services.config.now
+        room = settings.reply_bytes - min(settings.reply_bytes // 3, 1000)
+        command = {
+            "do": job.tool,
+            "arguments": job.arguments,
+            "step": self.steps,
+            "room": room,
+            "seconds": limit,
+        }
+        answer, cause = asyncio.create_task(sandbox.ask(command)), ""
+        self._requests.begin(job)
+        try:
+            while not answer.done() and not cause:
+                patience = min(max(limit - job.own_seconds(), 0.01), _WATCH_SECONDS)
+                await asyncio.wait([answer, job.stop], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+                if not answer.done():
+                    cause = (
+                        "cancelled" if job.stop.done() else "timeout" if job.own_seconds() >= limit else ""
+                    )
+                    cause = cause or ("overgrown" if sandbox.is_overgrown() else "")
+            if cause:
+                # The signal goes first, so that the cell sees the stop and not a broken request.
+                sandbox.interrupt()
+                self._requests.end()
+                await asyncio.wait([answer], timeout=_GRACE_SECONDS)
+        finally:
+            self._requests.end()
+            answer.cancel()
+        await asyncio.wait([answer])
+
+        try:
+            reply = None if answer.cancelled() or cause == "overgrown" else answer.result()
+        except ConnectionError:
+            reply, cause = None, cause or replies.cause_of_exit(await sandbox.exit_status())
+        except ProtocolError:
+            reply, cause = None, "protocol"
+        if not reply or reply.threads_left:
+            return await self._roll_back(sandbox, job, cause, limit)
+        self.open_failures = reply.failures
+        facts = {**reply.facts, "tool": job.tool, "changed": reply.changed}
+        if reply.interrupted and not reply.completion:
+            text = "\n".join(filter(None, [reply.text, replies.stopped(cause, limit, settings, kept=True)]))
+            return Outcome("cancelled" if cause == "cancelled" else "error", text, facts, undone=True)
+        return Outcome(reply.state, reply.text, facts, reply.completion and reply.completion.model_dump())
+
+    async def _roll_back(self, sandbox: Sandbox, job: Job, cause: str, limit: float) -> Outcome:
+        printed = None if cause == "overgrown" or job.tool == "open" else await sandbox.take_over()
+        text = replies.stopped(
+            cause, limit, self.services.config.now, kept=False, recovered=printed is not None
+        )
+        if printed is None and job.tool != "open":
+            await self._lose_sandbox()
+        return Outcome(
+            "cancelled" if cause == "cancelled" else "error",
+            f"{(printed or '').rstrip()}\n{text}".lstrip("\n"),
+            undone=True,
+        )
+
+
+def _helper_source(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise BadInput(
+            f"Cannot read {path}, which RLM_HELPERS names: {error}. Ask the user to mend that."
+        ) from None
+
+
+def _traced(arguments: Message) -> Message:
+    """Code and small arguments as they are, and data by reference."""
+    traced = {}
+    for name, value in arguments.items():
+        if isinstance(value, list) and len(text := json.dumps(value)) > _TRACED_ARGUMENT_CHARACTERS:
+            value = text
+        if isinstance(value, str):
+            value = excerpt(value, _TRACED_CHARACTERS if name == "code" else _TRACED_ARGUMENT_CHARACTERS)
+        if value:
+            traced[name] = value
+    return traced

@@ -1,0 +1,199 @@
+"""Keep a session's last good snapshot on disk. The standby's child makes it, so no reply waits for it."""
+
+import asyncio
+import contextlib
+import os
+import re
+import signal
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlm_mcp import home
+from rlm_mcp.clipping import brief
+from rlm_mcp.errors import ProtocolError, RlmError
+from rlm_mcp.guide import replies
+from rlm_mcp.protocol import Message
+from rlm_mcp.sessions import store
+from rlm_mcp.sessions.link import Link, field, strings
+from rlm_mcp.sessions.sandbox import Sandbox
+from rlm_mcp.settings import Config
+
+_GATHER_SECONDS, _SAVE_SECONDS = 0.3, 300
+_TEXTS_NAME = re.compile(r"[0-9a-f]{32}")
+
+
+@dataclass
+class _Save:
+    id: str
+    step: int
+    ended: asyncio.Future[str]
+    """With what went wrong, or with nothing."""
+    pid: int = 0
+
+
+class Snapshots:
+    def __init__(self, folder: Path, config: Config) -> None:
+        self._folder, self._config = folder, config
+        self._index = folder / "snapshot.json"
+        self._last = store.read_json(self._index) if self._index.exists() else None
+        self.steps_since: dict[int, list[str]] = {}
+        """Steps that the snapshot does not hold yet, with the variables that each set."""
+        self.problem = ""
+        self._wanted: Sandbox | None = None
+        self._step_at: dict[int, int] = {}
+        self._saving: asyncio.Task[None] | None = None
+        self._hurry = asyncio.Event()
+        self._save: _Save | None = None
+
+    @property
+    def step(self) -> int:
+        return self._last["step"] if self._last else 0
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether leaving memory now would lose nothing that matters."""
+        return not self.problem and (not self._last or self._last["whole"])
+
+    @property
+    def unsaved(self) -> dict[str, str]:
+        return self._last["unsaved"] if self._last else {}
+
+    def names(self) -> list[str]:
+        """The variables, as far as the server knows without asking the worker."""
+        saved = [*self._last["variables"], *self.unsaved] if self._last else []
+        return list(dict.fromkeys([*saved, *(name for names in self.steps_since.values() for name in names)]))
+
+    def texts(self) -> list[str] | None:
+        return self._last["texts"] if self._last else None
+
+    def open(self, name: str) -> int:
+        if not self._last or name not in ("state", *self._last["texts"]):
+            raise ProtocolError("no such part of the snapshot")
+        return os.open(
+            self._folder / (self._last["state"] if name == "state" else f"{name}.texts"), os.O_RDONLY
+        )
+
+    def describe_resume(self, unrestored: dict[str, str]) -> list[str]:
+        lost, self.steps_since = self.steps_since, {}
+        if not self._last and not lost:
+            return []
+        if unrestored:
+            self._set_aside()
+        restored = [
+            name for name in (self._last["variables"] if self._last else ()) if name not in unrestored
+        ]
+        return [replies.resumed(self.step, restored, self.unsaved, unrestored, lost)]
+
+    def changed(self, sandbox: Sandbox, step: int, names: list[str]) -> None:
+        self._wanted, self._step_at[sandbox.command] = sandbox, step
+        self.steps_since[step] = names
+        if not self._saving or self._saving.done():
+            self._saving = asyncio.create_task(self._keep_saving())
+
+    async def flush(self, sandbox: Sandbox | None) -> None:
+        """Return when the last step is on disk, or `problem` says why it is not."""
+        if self.problem and sandbox and self.steps_since:
+            self.changed(sandbox, max(self.steps_since), self.steps_since[max(self.steps_since)])
+        if self._saving:
+            self._hurry.set()
+            await asyncio.wait([self._saving])
+            self._hurry.clear()
+
+    async def abandon(self) -> None:
+        """The sandbox is gone, or about to be."""
+        self._wanted, self._step_at = None, {}
+        if self._saving:
+            self._saving.cancel()
+            await asyncio.wait([self._saving])
+
+    def clear(self) -> None:
+        self._index.unlink(missing_ok=True)
+        self._last, self.steps_since, self.problem = None, {}, ""
+        self._remove_unused()
+
+    async def _keep_saving(self) -> None:
+        while sandbox := self._wanted:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._hurry.wait(), _GATHER_SECONDS)
+            self._wanted = None
+            save = self._save = _Save(uuid.uuid4().hex, 0, asyncio.get_running_loop().create_future())
+            try:
+                command = await sandbox.order_standby(
+                    {"do": "save", "save": save.id, "stored": self.texts() or []}
+                )
+                save.step = max(
+                    (step for at, step in self._step_at.items() if at <= command), default=self.step
+                )
+                self._step_at = {at: step for at, step in self._step_at.items() if step >= save.step}
+                self.problem = await self._outcome(save)
+            except OSError as error:
+                self.problem = str(error) or "saving took too long"
+            finally:
+                self._save = None
+                sandbox.signal(save.pid, signal.SIGKILL)
+
+    async def _outcome(self, save: _Save) -> str:
+        # A standby that was killed starts no child.
+        await asyncio.wait([save.ended], timeout=10)
+        return await asyncio.wait_for(save.ended, _SAVE_SECONDS if save.pid else 0)
+
+    async def receive(self, request: Message, link: Link) -> None:
+        save = self._save
+        if not save or request.get("save") != save.id or save.pid:
+            raise ProtocolError("no snapshot was asked for")
+        save.pid, problem = field(request, "pid", int), "saving was interrupted"
+        try:
+            await self._receive(save, link)
+            problem = ""
+        except (RlmError, OSError) as error:
+            problem = brief(str(error))
+        finally:
+            self._remove_unused()
+            if not save.ended.done():
+                save.ended.set_result(problem)
+
+    async def _receive(self, save: _Save, link: Link) -> None:
+        state, room = f"{save.id}.state", self._config.now.file_bytes
+        while "part" in (message := await link.receive()):
+            part = field(message, "part", str)
+            if part != "state" and not _TEXTS_NAME.fullmatch(part):
+                raise ProtocolError("a snapshot's part has a bad name")
+            with home.replacing(self._folder / (state if part == "state" else f"{part}.texts")) as draft:
+                room -= await link.receive_into(draft, room)
+                await asyncio.to_thread(os.fsync, draft.fileno())
+        if "error" in message:
+            raise RlmError(str(message["error"]))
+        texts = strings(message.get("texts"))
+        if not all(_TEXTS_NAME.fullmatch(name) for name in texts):
+            raise ProtocolError("a snapshot's part has a bad name")
+        last = {
+            "step": save.step,
+            "state": state,
+            "texts": texts,
+            "variables": strings(message.get("variables")),
+        }
+        last |= {"unsaved": field(message, "unsaved", dict), "whole": field(message, "whole", bool)}
+        if self._save is save:
+            await asyncio.to_thread(store.write_json, self._index, last)
+            self._last = last
+            self.steps_since = {step: names for step, names in self.steps_since.items() if step > save.step}
+
+    def _files(self) -> set[str]:
+        return (
+            {self._last["state"], *(f"{name}.texts" for name in self._last["texts"])} if self._last else set()
+        )
+
+    def _set_aside(self) -> None:
+        """The next save lacks what could not be restored, so this snapshot is kept for when the cause is mended."""
+        for name in (*self._files(), self._index.name):
+            with contextlib.suppress(OSError):
+                os.link(self._folder / name, self._folder / f"{name}.step-{self.step}")
+
+    def _remove_unused(self) -> None:
+        used = self._files()
+        for path in self._folder.iterdir():
+            if (
+                path.suffix in (".state", ".texts") or path.name.startswith(".rlm-draft-")
+            ) and path.name not in used:
+                path.unlink(missing_ok=True)

@@ -1,0 +1,79 @@
+"""Run a cell as a notebook would."""
+
+import ast
+import traceback
+from types import CodeType
+
+from rlm_mcp.errors import RlmError
+from rlm_mcp.worker import policy
+from rlm_mcp.worker.namespace import remember_source, rlm, variables
+from rlm_mcp.worker.output import KEPT_CHARACTERS, Output, bounded_repr
+from rlm_mcp.worker.results import Stopped
+from rlm_mcp.worker.shape import summary
+from rlm_mcp.worker.state import state
+
+_OUR_CODE = __file__.rpartition("/")[0]
+_LIBRARY_FRAMES_SHOWN = 2
+
+
+def compile_cell(tree: ast.Module, filename: str) -> list[CodeType]:
+    """The statements and then, if the cell ends in one, the expression whose value is shown."""
+    last = tree.body[-1] if tree.body else None
+    if not isinstance(last, ast.Expr):
+        return [compile(tree, filename, "exec")]
+    body = ast.Module(tree.body[:-1], [])
+    return [compile(body, filename, "exec"), compile(ast.Expression(last.value), filename, "eval")]
+
+
+def run_cell(source: str, step: int, output: Output, guarded: bool) -> None:
+    filename = f"<cell {step}>"
+    state.cells[filename] = source
+    remember_source(filename, source)
+    tree = ast.parse(source, filename)
+    if guarded:
+        policy.check(tree)
+    value = [eval(code, variables) for code in compile_cell(tree, filename)][-1]
+    if value is not None and not source.rstrip().endswith(";"):
+        text, whole = bounded_repr(value, KEPT_CHARACTERS // 4)
+        output.start_line()
+        output.write(text if whole else f"{text}… (the start of a {summary(value)})")
+
+
+def explain(error: BaseException) -> str:
+    """A traceback in the cell's own lines, with advice where the cause is ours."""
+    report = traceback.TracebackException.from_exception(error)
+    link: traceback.TracebackException | None = report
+    while link:
+        link.stack[:] = _frames_worth_showing(link.stack, ours=isinstance(error, RlmError | SyntaxError))
+        link = link.__cause__ or link.__context__
+    if isinstance(error, Stopped):
+        return "".join(["It was here:\n", *report.stack.format()]).rstrip() if report.stack else ""
+    if isinstance(error, RlmError) and not report.stack:
+        return str(error)
+    text = "".join(report.format(chain=not isinstance(error, RlmError))).replace("rlm_mcp.errors.", "")
+    return f"{text}{_advice(error, report.stack)}".rstrip()
+
+
+def _frames_worth_showing(stack: traceback.StackSummary, ours: bool) -> list[traceback.FrameSummary]:
+    in_cells = [frame for frame in stack if frame.filename in state.cells]
+    if ours or (stack and stack[-1].filename in state.cells):
+        return in_cells
+    libraries = [f for f in stack if f.filename not in state.cells and not f.filename.startswith(_OUR_CODE)]
+    return in_cells + libraries[-_LIBRARY_FRAMES_SHOWN:]
+
+
+def _advice(error: BaseException, stack: traceback.StackSummary) -> str:
+    line = (stack[-1].line or "") if stack else ""
+    if isinstance(error, TypeError) and "not callable" in str(error):
+        for name in vars(rlm):
+            if f"{name}(" in line and not callable(variables.get(name, print)):
+                return f"Your variable `{name}` shadows the helper. `from rlm import {name}` brings it back."
+    if isinstance(error, SystemExit):
+        return "A cell cannot end the sandbox. To finish the task, call rlm_complete."
+    if isinstance(error, EOFError) and "input(" in line:
+        return "Nobody can type into the sandbox."
+    if isinstance(error, ModuleNotFoundError):
+        return "The sandbox has the standard library and what is installed beside rlm-mcp."
+    if isinstance(error, PermissionError) and not isinstance(error, RlmError):
+        return "The sandbox only reads, inside the roots. To save a variable, call rlm_write."
+    return ""

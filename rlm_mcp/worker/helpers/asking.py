@@ -1,0 +1,133 @@
+"""`llm_query` and `llm_batch`: one call an item."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from rlm_mcp.errors import BadInput, ModelError, OverBudget
+from rlm_mcp.worker.helpers.calls import Model, Prompt, account_for, forget
+from rlm_mcp.worker.helpers.prompts import Messages, conversation, items_of
+from rlm_mcp.worker.helpers.structured import Invalid, Schema
+from rlm_mcp.worker.results import Failure, Results, Stopped, _Task
+from rlm_mcp.worker.state import note, public
+
+REPAIRS = 2
+
+
+@public
+def llm_query(
+    query: str, text: Any = "", *, schema: Any = None, model: str = "fast", fresh: bool = False
+) -> Any:
+    """One sub-model call about `text`. Returns its reply, parsed if there is a schema. Raises on failure."""
+    item = None if isinstance(text, str) and not text else text
+    return sole(ask_each(query, [item], schema=schema, model=model, fresh=fresh))
+
+
+@public
+def llm_batch(
+    query: str, items: Any, *, schema: Any = None, model: str = "fast", fresh: bool = False
+) -> Results:
+    """One call for each item, in parallel. Results come in input order."""
+    return noted("llm_batch", ask_each(query, items, schema=schema, model=model, fresh=fresh))
+
+
+@public
+def llm_query_batched(prompts: Any, model: str | None = None) -> Results:
+    """One call for each whole prompt, in parallel."""
+    prompts = items_of(prompts)
+    results = Results([None] * len(prompts), prompts)
+    _answer(results, [(check_query(prompt), None) for prompt in prompts], None, Model(model or "fast"))
+    return noted("llm_query_batched", results)
+
+
+def ask_each(
+    query: str, items: Any, *, schema: Any = None, model: str = "fast", fresh: bool = False
+) -> Results:
+    check_query(query)
+    items, checker = items_of(items), Schema(schema) if schema else None
+    asked = Model(model, fresh)
+    results = Results([None] * len(items), items, _Task("llm_batch", query, {"schema": schema}, asked.name))
+    _answer(results, [(query, item) for item in items], checker, asked)
+    return results
+
+
+def check_query(query: Any) -> str:
+    if not isinstance(query, str) or not query.strip():
+        raise BadInput("The query must be text that says what to do. It comes first, and the data second.")
+    return query
+
+
+def sole(results: Results) -> Any:
+    if isinstance(value := results[0], Failure):
+        raise (OverBudget if value.kind == "budget" else ModelError)(f"{value.kind}: {value.message}")
+    return value
+
+
+def noted(helper: str, results: Results) -> Results:
+    note(f"{helper}: {results.tally()}")
+    return results
+
+
+def _answer(results: Results, questions: list[tuple[str, Any]], schema: Schema | None, model: Model) -> None:
+    results[:] = [Failure("cancelled", "The batch was stopped before this item.")] * len(questions)
+    try:
+        for index, value, cached in answers(questions, schema, model):
+            results[index] = value
+            results.cached += cached and not isinstance(value, Failure)
+    except Stopped as stop:
+        stop.partial = results
+        _account(questions, results)
+        raise
+    _account(questions, results)
+
+
+def _account(questions: list[tuple[str, Any]], results: Results) -> None:
+    for (query, item), value in zip(questions, results, strict=True):
+        account_for(query, item, value)
+
+
+def answers(
+    questions: list[tuple[str, Any]], schema: Schema | None, model: Model
+) -> Iterator[tuple[int, Any, bool]]:
+    """(index, value or Failure, whether cached) for each (query, data). Bad JSON goes back for repair."""
+    form = schema.json if schema else None
+    repairs: dict[int, Messages] = defaultdict(list)
+    keys: dict[int, list[str]] = defaultdict(list)
+
+    def prompt(index: int) -> Prompt:
+        return [*conversation(*questions[index], form), *repairs.get(index, ())], form
+
+    pending = list(range(len(questions)))
+    for attempt in range(REPAIRS + 1):
+        asked, pending = pending, []
+        try:
+            for position, reply, cached, key in model.ask(map(prompt, asked)):
+                index = asked[position]
+                try:
+                    yield (
+                        index,
+                        reply if isinstance(reply, Failure) or not schema else schema.read(reply),
+                        cached,
+                    )
+                except Invalid as problem:
+                    keys[index].append(key)
+                    correction = f"That reply is not valid: {problem}. Reply again, with the JSON only."
+                    repairs[index] += [
+                        {"role": "assistant", "content": str(reply)},
+                        {"role": "user", "content": correction},
+                    ]
+                    if attempt < REPAIRS:
+                        pending.append(index)
+                    else:
+                        forget(keys[index])
+                        yield (
+                            index,
+                            Failure("schema", f"Still invalid after {REPAIRS} repairs: {problem}."),
+                            False,
+                        )
+        except OverBudget as error:
+            if not attempt:
+                raise
+            yield from ((index, Failure("budget", str(error), final=True), False) for index in asked)
+        if not pending:
+            return

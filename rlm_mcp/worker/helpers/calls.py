@@ -1,0 +1,110 @@
+"""Hand prompts to the server's gateway, and take the replies as they come."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from rlm_mcp import protocol
+from rlm_mcp.errors import BadInput, OverLimit
+from rlm_mcp.worker.helpers.covering import is_tracked
+from rlm_mcp.worker.helpers.prompts import Messages, leaves, to_json
+from rlm_mcp.worker.link import Link, request
+from rlm_mcp.worker.results import Failure
+from rlm_mcp.worker.state import public, state
+from rlm_mcp.worker.texts import Chunk, Record, Text
+
+Prompt = tuple[Messages, dict[str, Any] | None]
+"""The messages, and the schema that the reply should meet."""
+
+
+class Answer(NamedTuple):
+    position: int
+    reply: str | Failure
+    cached: bool = False
+    key: str = ""
+
+
+@dataclass
+class Model:
+    """The model that plays a role, and how it is to be asked."""
+
+    role: str
+    fresh: bool = False
+
+    def __post_init__(self) -> None:
+        if self.role not in ("fast", "strong"):
+            raise BadInput(
+                f'model is "fast" or "strong", not {self.role!r}. The user says which model each is.'
+            )
+        found = request("model", role=self.role)
+        self.name: str = found["name"]
+        self.window: int | None = found["window"]
+
+    def room(self, wanted: int) -> int:
+        """`wanted` characters of data a call, or fewer if the window is small."""
+        return min(wanted, int(self.window * 1.5)) if self.window else wanted
+
+    def ask(self, prompts: Iterable[Prompt]) -> Iterator[Answer]:
+        """An Answer for each prompt, in the order of arrival. Raises if the whole batch cannot fit."""
+        with Link("ask", role=self.role, fresh=self.fresh, dry=False) as link:
+            yield from _send(link, prompts)
+            while "index" in (answer := link.receive()):
+                reply = Failure(**answer["failure"]) if answer["failure"] else answer["text"]
+                yield Answer(answer["index"], reply, answer["cached"], answer["key"])
+
+    def calls_needed(self, prompts: Iterable[Prompt]) -> int:
+        """How many of these are not cached. Sends nothing, and raises as `ask` would if they cannot fit."""
+        with Link("ask", role=self.role, fresh=self.fresh, dry=True) as link:
+            _send(link, prompts)
+            needed: int = link.receive()["needed"]
+            return needed
+
+
+def _send(link: Link, prompts: Iterable[Prompt]) -> list[Answer]:
+    unsendable = []
+    for index, (messages, schema) in enumerate(prompts):
+        try:
+            frame = protocol.encode({"index": index, "messages": messages, "schema": schema})
+        except OverLimit as error:
+            unsendable.append(Answer(index, Failure("too_long", str(error))))
+        else:
+            link.send_frame(frame)
+    link.send({})
+    return unsendable
+
+
+def forget(keys: list[str]) -> None:
+    """Take unusable replies out of the cache, so that running again asks anew."""
+    if keys := [key for key in keys if key]:
+        request("forget", keys=keys)
+
+
+def account_for(query: str, item: Any, value: Any, read: bool = True) -> None:
+    """Keep the evidence of one answer or failure: what was read, and what is still open."""
+    failed = isinstance(value, Failure)
+    if failed or state.open_failures:
+        key = hashlib.sha256(to_json([query, item]).encode(errors="replace")).hexdigest()[:24]
+        if failed:
+            state.open_failures[key] = value.kind
+            return
+        state.open_failures.pop(key, None)
+    for piece in leaves(query if item is None else item) if read else ():
+        if isinstance(piece, Text | Chunk | Record) and piece.origin and is_tracked(piece.origin):
+            piece.origin.read.append((piece.start, piece.end))
+        else:
+            state.untracked_characters += len(piece)
+
+
+@public
+class Usage(NamedTuple):
+    calls: int
+    tokens: int
+    usd: float | None
+    cached: int
+
+
+@public
+def usage() -> Usage:
+    """What this session has spent. `usd` is None where a price is unknown."""
+    return Usage(**request("usage"))

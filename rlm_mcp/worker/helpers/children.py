@@ -1,0 +1,149 @@
+"""Child RLMs, as their parent sees them, and the hand-over of input and evidence between the two."""
+
+import io
+import pickle
+from typing import Any
+
+import cloudpickle
+
+from rlm_mcp.errors import BadInput
+from rlm_mcp.protocol import Message
+from rlm_mcp.worker.helpers import citing
+from rlm_mcp.worker.helpers.asking import ask_each, check_query, noted, sole
+from rlm_mcp.worker.helpers.calls import account_for
+from rlm_mcp.worker.helpers.covering import is_tracked, merged
+from rlm_mcp.worker.helpers.prompts import items_of, leaves, to_json
+from rlm_mcp.worker.helpers.structured import Invalid, Schema
+from rlm_mcp.worker.link import Link, Upload
+from rlm_mcp.worker.results import Failure, Results, Stopped
+from rlm_mcp.worker.state import note, public, state
+from rlm_mcp.worker.texts import Chunk, Source, Text
+
+may_recurse = False
+_handed_sources: list[Source] = []
+
+
+@public
+def rlm_query(query: str, data: Any = "", **options: Any) -> Any:
+    """A child RLM answers `query` in its own sandbox, with `data` as its `context`. Raises on failure."""
+    return sole(rlm_each(query, [data], **options))
+
+
+@public
+def rlm_batch(query: str, items: Any, **options: Any) -> Results:
+    """A child RLM for each item, in parallel."""
+    return noted("rlm_batch", rlm_each(query, items, **options))
+
+
+@public
+def rlm_query_batched(prompts: Any) -> Results:
+    """A child RLM for each whole prompt."""
+    return rlm_batch("Do what the text asks.", prompts)
+
+
+def rlm_each(
+    query: str, items: Any, *, schema: Any = None, model: str = "fast", fresh: bool = False
+) -> Results:
+    if not may_recurse:
+        note("At the depth limit (RLM_MAX_DEPTH), a flat call stood in for each child RLM.")
+        flat = [None if isinstance(item, str) and not item else item for item in items_of(items)]
+        return ask_each(query, flat, schema=schema, model=model, fresh=fresh)
+    items, checker = items_of(items), Schema(schema) if schema else None
+    form = (
+        f"\nComplete with a value that is valid by this JSON Schema: {to_json(checker.json)}"
+        if checker
+        else ""
+    )
+    results = Results([Failure("cancelled", "The batch was stopped before this item.")] * len(items), items)
+    with Link("children", query=check_query(query) + form, count=len(items), fresh=fresh) as link:
+        link.receive()
+        sources = [_hand_over(item, link) for item in items]
+        try:
+            while "index" in (outcome := link.receive()):
+                index = outcome["index"]
+                results[index] = _value(outcome, checker)
+                if not isinstance(results[index], Failure):
+                    _credit(outcome, sources[index])
+                account_for(query, items[index], results[index], read=False)
+        except Stopped as stop:
+            stop.partial = results
+            raise
+    return results
+
+
+def _value(outcome: Message, schema: Schema | None) -> Any:
+    if outcome["failure"]:
+        return Failure(**outcome["failure"])
+    try:
+        return schema.check(outcome["answer"]) if schema else outcome["answer"]
+    except Invalid as problem:
+        return Failure("schema", f"The child's answer is invalid: {problem}.")
+
+
+class _Handover(cloudpickle.Pickler):  # type: ignore[misc]
+    """A chunk goes without the text around it, and a source without what has been read of it."""
+
+    def __init__(self, file: Any) -> None:
+        super().__init__(file)
+        self.sources: dict[Source, int] = {}
+
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, Chunk | Text):
+            if not thing.origin:
+                return str, (str(thing),)
+            return Text, (str(thing), thing.origin, thing.start, thing.start_line)
+        return super().reducer_override(thing)
+
+    def persistent_id(self, thing: Any) -> Any:
+        if type(thing) is not Source:
+            return None
+        if thing in self.sources:
+            return self.sources[thing], None
+        self.sources[thing] = len(self.sources)
+        return self.sources[thing], {**vars(thing), "read": [], "record_bounds": ()}
+
+
+def _hand_over(item: Any, link: Link) -> list[Source]:
+    upload = Upload(link)
+    with io.BufferedWriter(upload, 2**20) as file:
+        pickler = _Handover(file)
+        try:
+            pickler.dump(item)
+        except (pickle.PicklingError, TypeError) as error:
+            raise BadInput(f"A child can be handed only data: {error}.") from None
+    upload.finish()
+    return list(pickler.sources)
+
+
+def receive_input(file: io.BufferedReader) -> Any:
+    """In the child: what the parent, or `rlm_mcp.ask`, handed over."""
+
+    class Receiver(pickle.Unpickler):
+        def persistent_load(self, reference: Any) -> Source:
+            number, fields = reference
+            if fields:
+                _handed_sources.append(source := Source(**fields))
+                state.sources.setdefault(source.path, []).append(source)
+            return _handed_sources[int(number)]
+
+    data = Receiver(file).load()
+    citing.handed[:] = [piece for piece in leaves(data) if isinstance(piece, Text)]
+    return data
+
+
+def evidence() -> Message:
+    """In the child: what its sub-models read of each handed source, for the parent."""
+    return {"read": [merged(source.read) for source in _handed_sources], "failures": state.open_failures}
+
+
+def _credit(outcome: Message, sources: list[Source]) -> None:
+    for source, spans in zip(sources, outcome["evidence"]["read"], strict=True):
+        if is_tracked(source):
+            source.read += [(start, end) for start, end in spans]
+        else:
+            state.untracked_characters += sum(end - start for start, end in spans)
+    receipt = outcome["receipt"]
+    state.citations += receipt["citations"]
+    state.untracked_characters += receipt["untracked"]
+    state.rejected_quotes += receipt["rejected"]
+    state.open_failures.update(outcome["evidence"]["failures"])

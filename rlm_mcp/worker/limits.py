@@ -1,0 +1,36 @@
+"""The sandbox's memory limit."""
+
+import mmap
+import resource
+import sys
+
+_limit = sys.maxsize
+
+
+def limit_memory(megabytes: int) -> None:
+    global _limit
+    _limit = megabytes * 2**20
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        # RLIMIT_AS would count address space that threads reserve and never use. On macOS neither limit is
+        # reliable, and the server watches instead.
+        resource.setrlimit(resource.RLIMIT_DATA, (_limit, _limit))
+
+
+def memory_limit() -> int:
+    return _limit
+
+
+def free_memory() -> int:
+    """Bytes that can still be had, to the megabyte. /proc is closed to us, so this asks by trying."""
+    if sys.platform != "linux":
+        return max(_limit - resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, 0)
+    low, high = 0, _limit
+    while high - low > 2**20:
+        middle = (low + high) // 2
+        try:
+            mmap.mmap(-1, middle, flags=mmap.MAP_PRIVATE).close()
+            low = middle
+        except (OSError, MemoryError):
+            high = middle
+    return low

@@ -1,0 +1,152 @@
+"""The worker's life: confine, prove it, then take one command after another."""
+
+import builtins
+import io
+import os
+import select
+import signal
+import sys
+import threading
+import time
+from types import FrameType
+from typing import NoReturn
+
+from rlm_mcp.clipping import brief, cut, size_of
+from rlm_mcp.protocol import OUT_OF_MEMORY_EXIT, Message
+from rlm_mcp.worker import cells, confinement, limits, link, namespace, policy, standard_io, tools
+from rlm_mcp.worker.checkpoint import checkpoint
+from rlm_mcp.worker.helpers import completing
+from rlm_mcp.worker.output import Output
+from rlm_mcp.worker.results import Stopped
+from rlm_mcp.worker.state import notes, state
+
+# Forking at once would take the processor from the server just as it passes the reply on.
+_PAUSE_BEFORE_FORK = 0.003
+_MOST_NOTES, _MOST_NAMES = 8, 12
+
+
+def serve(channel: int, canary: str, confined: bool, guarded: bool, memory_mb: int) -> NoReturn:
+    link.attach(channel)
+    output, nowhere = Output(), os.open(os.devnull, os.O_RDWR)
+    limits.limit_memory(memory_mb)
+    layers = confinement.confine() if confined else []
+    breaches = confinement.breaches(canary) if confined else []
+    for descriptor in (0, 1, 2):
+        os.dup2(nowhere, descriptor)
+    os.close(nowhere)
+    namespace.install()
+    standard_io.install()
+    if guarded:
+        policy.refuse_programs()
+    sys.argv = [""]
+
+    worker = _Worker(output, guarded)
+    try:
+        server = link.Link("worker", pid=os.getpid(), layers=layers, breaches=breaches)
+        while True:
+            command = server.receive()
+            server.send(reply := worker.run(command))
+            if reply.get("threads_left"):
+                server.receive()  # The server kills this process, and must find the standby as it is.
+            output.clear()
+            select.select([server.socket], [], [], _PAUSE_BEFORE_FORK)
+            server = checkpoint(server, command["id"], output)
+            # A thread that a cell left spinning ends this process, and the standby goes on without it.
+            signal.setitimer(signal.ITIMER_PROF, command["seconds"] if threading.active_count() > 1 else 0)
+    except MemoryError:
+        os._exit(OUT_OF_MEMORY_EXIT)
+    finally:
+        os._exit(1)
+
+
+class _Worker:
+    def __init__(self, output: Output, guarded: bool) -> None:
+        self._output, self._guarded = output, guarded
+        self._running = self._interrupted = False
+
+    def run(self, command: Message) -> Message:
+        self._prepare()
+        before = {name: id(value) for name, value in namespace.own_variables().items()}
+        threads = set(threading.enumerate())
+        reply: Message = {"state": "ok"}
+        error = ""
+        try:
+            try:
+                self._running = True
+                reply.update(self._perform(command))
+            finally:
+                self._running = False
+        except completing.Completed:
+            pass
+        except BaseException as raised:
+            if isinstance(raised, MemoryError | Stopped):
+                _give_up_if_full()
+            if isinstance(raised, MemoryError):
+                raised.add_note(f"The sandbox's limit is {limits.memory_limit() >> 20:,} MB (RLM_MEMORY_MB).")
+            reply["state"], error = "error", cells.explain(raised)
+        if completion := completing.take():
+            reply.update(state="complete", completion=completion.record)
+            reply["text"], error = completion.shown(command["room"] * 3 // 4), ""
+        if self._interrupted:
+            reply.update(interrupted=True, threads_left=_outlive(set(threading.enumerate()) - threads))
+        reply["changed"] = [
+            name for name in namespace.data_names() if before.get(name) != id(namespace.variables.get(name))
+        ]
+        reply["text"] = self._compose(reply, error, command)
+        return {**reply, "id": command["id"], "failures": len(state.open_failures)}
+
+    def _prepare(self) -> None:
+        """A cell may have changed any of this."""
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGINT, self._interrupt)
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        sys.stdout = sys.stderr = self._output
+        sys.stdin = io.StringIO()
+        self._interrupted = False
+        notes.clear()
+
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        if self._running:
+            self._interrupted = True
+            raise Stopped
+
+    def _perform(self, command: Message) -> Message:
+        if command["do"] == "rlm_exec":
+            cells.run_cell(command["arguments"]["code"], command["step"], self._output, self._guarded)
+            return {}
+        return tools.perform(command["do"], command["arguments"], command["room"])
+
+    def _compose(self, reply: Message, error: str, command: Message) -> str:
+        room = command["room"]
+        remarks = [
+            brief(text, 900) + (f" (x{times:,})" if times > 1 else "") for text, times in notes.items()
+        ]
+        if len(remarks) > _MOST_NOTES:
+            remarks[_MOST_NOTES - 2 : -1] = [f"({len(remarks) - _MOST_NOTES + 1:,} more notes like these)"]
+        if command["do"] == "rlm_exec" and reply["changed"] and reply["state"] != "complete":
+            names = reply["changed"]
+            more = f"; and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+            remarks.append(f"Set: {'; '.join(namespace.listed(names[:_MOST_NAMES]))}{more}")
+        parts = [reply.get("text", ""), cut(error, room // 2), cut("\n".join(remarks), room // 3)]
+        after = "\n".join(part for part in parts if part)
+        if printed := self._output.kept():
+            vars(builtins)["last_output"] = printed
+            return "\n".join(filter(None, [self._output.shown(room - size_of(after)), after]))
+        return after
+
+
+def _give_up_if_full() -> None:
+    """A cell that filled the memory would leave none for the next. Its standby is the better state."""
+    try:
+        if limits.free_memory() > limits.memory_limit() // 4:
+            return
+    except MemoryError:
+        pass
+    os._exit(OUT_OF_MEMORY_EXIT)
+
+
+def _outlive(threads: set[threading.Thread]) -> bool:
+    deadline = time.monotonic() + 0.2
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+    return any(thread.is_alive() for thread in threads)

@@ -1,0 +1,98 @@
+"""What a cell prints, and how values are shown, both in bounded memory."""
+
+import io
+import mmap
+from collections.abc import Iterator
+
+from rlm_mcp.clipping import cut
+
+KEPT_CHARACTERS = 4_000_000
+_TAIL_CHARACTERS = 8000
+_MIRROR_BYTES = 1500
+
+
+class Output(io.TextIOBase):
+    """Both stdout and stderr. It is one object for the worker's life, as logging handlers keep it."""
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        # Shared with the standby, which can then tell what a killed cell had printed.
+        self._mirror = mmap.mmap(-1, _MIRROR_BYTES)
+        self.clear()
+
+    def clear(self) -> None:
+        self._head, self._tail, self._length, self._mirrored = io.StringIO(), "", 0, 0
+        self._mirror[:] = bytes(_MIRROR_BYTES)
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, text: str) -> int:
+        room = KEPT_CHARACTERS - self._length
+        if room >= len(text):
+            self._head.write(text)
+        else:
+            self._head.write(text[: max(room, 0)])
+            self._tail = (self._tail + text[max(room, len(text) - _TAIL_CHARACTERS, 0) :])[-_TAIL_CHARACTERS:]
+        self._length += len(text)
+        if (start := self._mirrored) < _MIRROR_BYTES:
+            data = text[:_MIRROR_BYTES].encode(errors="replace")[: _MIRROR_BYTES - start]
+            self._mirror[start : start + len(data)] = data
+            self._mirrored = start + len(data)
+        return len(text)
+
+    def close(self) -> None:
+        """`with sys.stdout:` must not end printing for the session."""
+
+    def start_line(self) -> None:
+        if self._length and not (self._tail or self.kept()).endswith("\n"):
+            self.write("\n")
+
+    def kept(self) -> str:
+        return self._head.getvalue()
+
+    def shown(self, room: int) -> str:
+        text = self.kept() + self._tail
+        rest = 'Read on with rlm_get_var(name="last_output", offset={offset}), or print less'
+        if dropped := self._length - len(text):
+            rest += f"; only the first {KEPT_CHARACTERS:,} are kept"
+        return cut(text.removesuffix("\n"), room, rest, dropped)
+
+    def last_words(self) -> str:
+        data = self._mirror[:].rstrip(b"\0")
+        return data.decode(errors="ignore") + ("\n[the rest was lost]" if len(data) == _MIRROR_BYTES else "")
+
+
+def bounded_repr(value: object, length: int) -> tuple[str, bool]:
+    """`repr(value)`, given up after `length` characters, and whether it is whole."""
+    pieces, total = [], 0
+    for piece in _pieces(value, length, ()):
+        pieces.append(piece)
+        total += len(piece)
+        if total > length:
+            return "".join(pieces)[:length], False
+    return "".join(pieces), True
+
+
+_BRACKETS: dict[object, str] = {list.__repr__: "[]", dict.__repr__: "{}", tuple.__repr__: "()"}
+
+
+def _pieces(value: object, length: int, parents: tuple[int, ...]) -> Iterator[str]:
+    brackets = _BRACKETS.get(type(value).__repr__)
+    if isinstance(value, str | bytes) and len(value) > length:
+        yield repr(value[:length])
+    elif not brackets or not isinstance(value, list | dict | tuple):
+        yield repr(value)
+    elif id(value) in parents:
+        yield "...".join(brackets)
+    else:
+        parents = (*parents, id(value))
+        yield brackets[0]
+        for index, item in enumerate(value):
+            yield ", " if index else ""
+            yield from _pieces(item, length, parents)
+            if isinstance(value, dict):
+                yield ": "
+                yield from _pieces(value[item], length, parents)
+        yield ",)" if isinstance(value, tuple) and len(value) == 1 else brackets[1]

@@ -1,0 +1,105 @@
+import subprocess
+import uuid
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.provider import Provider
+from tests.support.server import COMMAND, Server, can_confine, environment
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not can_confine():
+        terminalreporter.write_line(
+            "This kernel cannot confine a worker. Tests ran with RLM_SANDBOX=unconfined, and confinement was not tested."
+        )
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    (tmp_path / "work").mkdir()
+    return (tmp_path / "work").resolve()
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "rlm-home"
+
+
+@pytest.fixture
+def provider():
+    with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def with_model(provider):
+    """Settings that point at the scripted provider."""
+    return {"model": "openai/scripted", "api_base": provider.url, "api_key": "sk-scripted-secret"}
+
+
+@pytest.fixture
+def start(workspace, home):
+    """Starts servers of this test's own, in `workspace`. Keywords are settings."""
+    servers = []
+
+    def start(**settings):
+        servers.append(Server(workspace, environment(home, **settings)))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+        assert not server.stray_output
+
+
+@pytest.fixture
+def cli(workspace, home):
+    def cli(*words, stdin="", **settings):
+        options = {"cwd": workspace, "env": environment(home, **settings), "input": stdin}
+        return subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, **options)
+
+    return cli
+
+
+@pytest.fixture(scope="session")
+def _shared(tmp_path_factory):
+    root = tmp_path_factory.mktemp("shared-root").resolve()
+    with Provider() as provider:
+        settings = {
+            "model": "openai/scripted",
+            "api_base": provider.url,
+            "max_calls": 10**6,
+            "max_tokens": 10**9,
+        }
+        server = Server(root, environment(tmp_path_factory.mktemp("shared-home"), **settings))
+        yield SimpleNamespace(server=server, provider=provider, root=root)
+        server.stop()
+
+
+class _InSession(Server):
+    """A view of a running server in which every call goes to one session."""
+
+    def __init__(self, server, session):
+        self.__dict__ = {**server.__dict__, "session": session}
+
+    def begin(self, tool, **arguments):
+        return super().begin(tool, **{**arguments, "session": arguments.get("session") or self.session})
+
+
+@pytest.fixture
+def rlm(_shared):
+    """A fresh session in a server that tests share, which saves a start each.
+
+    `rlm.folder` is a new folder under its root, and the sandbox's working directory. `rlm.provider` is its
+    model; the cache is shared too, so give each test's prompts words of their own.
+    """
+    name = uuid.uuid4().hex[:12]
+    session = _InSession(_shared.server, name)
+    session.folder, session.provider = _shared.root / name, _shared.provider
+    session.folder.mkdir()
+    session.provider.requests.clear()
+    session.provider.script = lambda asked: asked.data.upper()
+    session.ok("rlm_exec", code=f"__import__('os').chdir({name!r})")
+    yield session
+    session.call("rlm_session", action="close")

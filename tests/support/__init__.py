@@ -1,0 +1,1 @@
+"""Real parts for tests to drive. Only the model provider is scripted."""
