@@ -1,6 +1,5 @@
 """Export to OpenTelemetry, only where the standard OTEL_* variables ask for it."""
 
-import atexit
 import functools
 import logging
 import os
@@ -34,13 +33,9 @@ def exporter() -> Callable[[Event], None] | None:
 
 
 def flush() -> None:
-    """Before the process exits: end the open spans and send what is queued."""
+    """Send what is queued, waiting only a few seconds for it."""
     if (provider := _provider()) is None:
         return
-    from rlm_mcp.trace.spans import end_unfinished
-
-    atexit.unregister(flush)
-    end_unfinished()
     # The SDK ignores force_flush's timeout, and retries each batch against a collector that is down.
     sending = threading.Thread(target=provider.force_flush, daemon=True)
     sending.start()
@@ -92,5 +87,4 @@ def _start(names: set[str]) -> "TracerProvider":
         # Standard output carries MCP, or the answer.
         destination = OTLPSpanExporter() if name == "otlp" else ConsoleSpanExporter(out=sys.stderr)
         provider.add_span_processor(BatchSpanProcessor(destination, max_queue_size=queue))
-    atexit.register(flush)
     return provider

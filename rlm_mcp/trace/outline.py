@@ -3,6 +3,7 @@
 Any line may be lost to a crash, so a step or a run is made by the first event that names it.
 """
 
+import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -56,7 +57,8 @@ class Step:
     seconds: float | None = None
     calls: list[int] = field(default_factory=list)
     """Indices into `Outline.calls`."""
-    files: list[Event] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    """Each read and write, in words."""
     refusals: dict[str, int] = field(default_factory=dict)
     children: list["Run"] = field(default_factory=list)
     result: Event | None = None
@@ -89,6 +91,7 @@ class Outline:
         """Lines that were cut, or that this version does not know."""
         self._runs = {"": self.root}
         self._steps: dict[tuple[str, int], Step] = {}
+        self._input_reads: list[str] = []
         self._tallies_above: dict[str, list[Tally]] = {"": []}
         for event in events:
             self.add(event)
@@ -108,7 +111,15 @@ class Outline:
             case "question":
                 self._settle(self.root)
                 self.root.entries.append(Note("question", wording.kept(event["question"]), at))
-                self.root.entries.append(Note("input", event["input"], at))
+                self.root.entries.append(
+                    Note("input", "\n".join([_described(event), *self._input_reads]), at)
+                )
+                self._input_reads.clear()
+            case "no_answer":
+                self._settle(self.root)
+                self.root.entries.append(Note("no_answer", event["error"], at))
+            case "reset":
+                self.root.entries.append(Note("reset", "The variables were dropped", at))
             case "step_start":
                 step = self._coming_step(event)
                 step.tool, step.args, step.started = event["tool"], event["args"], at
@@ -116,15 +127,15 @@ class Outline:
                 step = self._step(event["run"], event["step"], at - event["seconds"])
                 step.state, step.output, step.seconds = event["state"], event["output"], event["seconds"]
             case "read" | "write":
-                self._step(event["run"], event["step"], at).files.append(event)
+                self._file_use(event)
             case "call":
                 self._call(event)
             case "child_start":
                 run = self._child(event["run"], event["parent"], event["step"], at)
-                run.question, run.input = event["question"], event["input"]
+                run.question, run.input = event["question"], _described(event)
             case "child_end":
                 run = self._run(event["run"], at - event["seconds"])
-                run.state, run.seconds = event["state"], event["seconds"]
+                run.state, run.seconds, run.started = event["state"], event["seconds"], at - event["seconds"]
                 run.answer, run.error = event["answer"], event["error"]
                 self._settle(run)
             case "budget":
@@ -159,7 +170,8 @@ class Outline:
     def _child(self, id: str, parent: str, number: int, at: float) -> Run:
         step = self._step(parent, number, at)
         run = self._runs[id] = Run(id, at)
-        step.children.append(run)
+        # Children are numbered in the order of their inputs, and start in any order.
+        bisect.insort(step.children, run, key=lambda child: (len(child.id), child.id))
         self._tallies_above[id] = [*self._tallies_above[parent], self._runs[parent].tally, step.tally]
         return run
 
@@ -170,7 +182,7 @@ class Outline:
         return self._steps[run, number]
 
     def _coming_step(self, event: Event) -> Step:
-        """The step that is about to run. An older one of its number is from before a reset or a resume."""
+        """The step that is about to run. An older one of its number is one that came to nothing."""
         latest = self._latest_step(self._run(event["run"], event["at"]))
         if latest and not latest.tool and latest.state == UNFINISHED:
             if latest.number == event["step"]:
@@ -196,6 +208,12 @@ class Outline:
         step.calls.append(len(self.calls))
         self.calls.append(call)
 
+    def _file_use(self, event: Event) -> None:
+        step = self._step(event["run"], event["step"], event["at"]) if event["step"] else None
+        use = wording.file_use(event, self.opened.get("workspace", ""))
+        # `ask` loads its input outside any step, just before it records its question.
+        (step.files if step and step.state == UNFINISHED else self._input_reads).append(use)
+
     def _budget(self, event: Event) -> None:
         run, text = self._run(event["run"], event["at"]), wording.budget(event)
         step = self._latest_step(run)
@@ -203,3 +221,7 @@ class Outline:
             step.refusals[text] = step.refusals.get(text, 0) + 1
         else:
             run.entries.append(Note("refusal" if "refusal" in event else "budget", text, event["at"]))
+
+
+def _described(event: Event) -> str:
+    return str(event["input"]).removeprefix("`context`: ")

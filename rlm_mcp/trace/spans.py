@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from opentelemetry.context import Context
-from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
+from opentelemetry.trace import NonRecordingSpan, Span, SpanKind, StatusCode, Tracer, set_span_in_context
 
 from rlm_mcp.trace.events import Event
 from rlm_mcp.trace.terminal import inert
@@ -24,16 +24,6 @@ _PROVIDERS = {
 }
 _FAMILIES = {"gpt": "openai", "o1": "openai", "o3": "openai", "o4": "openai", "claude": "anthropic"}
 _FINISH_REASONS = {None: "stop", "cut_off": "length", "refused": "content_filter"}
-
-_unfinished: set[Span] = set()
-
-
-def end_unfinished() -> None:
-    while _unfinished:
-        span = _unfinished.pop()
-        span.set_attribute("error.type", "unfinished")
-        span.set_status(StatusCode.ERROR)
-        span.end()
 
 
 class SessionSpans:
@@ -56,23 +46,26 @@ class SessionSpans:
             case "open":
                 self._session = event["session"]
             case "question":
-                self._end(self._agents.pop(run, None), at, "unfinished")
                 self._start_agent(event, None)
+            case "no_answer":
+                self._end(self._agents.pop(run, None), at, "no_answer", event["error"])
             case "child_start":
                 self._start_agent(event, self._steps.get((event["parent"], event["step"])))
             case "child_end":
                 self._end(self._agents.pop(run, None), at, _error(event), event["error"])
             case "step_start":
                 self._steps[step] = self._start_step(event)
-            case "step_end":
-                self._end_step(event, self._steps.pop(step, None))
+            case "step_end" if step in self._steps:
+                self._end_step(event, self._steps[step])
+                # A call that was in flight when its step was stopped ends later, and still needs a parent.
+                self._steps[step] = NonRecordingSpan(self._steps[step].get_span_context())
             case "call":
                 parent = self._steps.get(step) if event["purpose"] == "sub" else None
                 self._chat(event, parent or self._agents.get(run))
             case "complete":
                 self._complete(event, self._steps.get(step), self._agents.get(run))
             case "read" | "write" | "budget":
-                self._note(event, self._steps.get(step) or self._latest_step(run))
+                self._note(event, self._steps.get(step) or self._agents.get(run))
 
     def _start_agent(self, event: Event, parent: Span | None) -> None:
         attributes = {
@@ -100,7 +93,7 @@ class SessionSpans:
         self._content(span, "gen_ai.tool.call.arguments", args)
         return span
 
-    def _end_step(self, event: Event, span: Span | None) -> None:
+    def _end_step(self, event: Event, span: Span) -> None:
         self._content(span, "gen_ai.tool.call.result", kept(event["output"]))
         self._end(span, event["at"], _error(event), outcome(event["output"]))
         if event["state"] == "complete" and not event["run"]:
@@ -140,9 +133,6 @@ class SessionSpans:
             span.set_attributes(_sendable(figures))
         self._content(agent, "gen_ai.output.messages", [_reply(event["answer"], "stop")])
 
-    def _latest_step(self, run: str) -> Span | None:
-        return next((span for (owner, _), span in reversed(self._steps.items()) if owner == run), None)
-
     def _note(self, event: Event, span: Span | None) -> None:
         fields = {name: event.get(name) for name in ("kind", "files", "bytes", "refusal")}
         fields |= event.get("caps", {})
@@ -155,7 +145,7 @@ class SessionSpans:
         self, operation: str, subject: str, parent: Span | None, at: float, attributes: dict[str, Any]
     ) -> Span:
         common = {"gen_ai.operation.name": operation, "gen_ai.conversation.id": self._session}
-        span = self._tracer.start_span(
+        return self._tracer.start_span(
             inert(f"{operation} {subject}"),
             # Never the current context, which is that of whichever request woke this task.
             context=set_span_in_context(parent, Context()) if parent else Context(),
@@ -163,13 +153,10 @@ class SessionSpans:
             attributes=_sendable(common | attributes),
             start_time=_nanoseconds(at),
         )
-        _unfinished.add(span)
-        return span
 
     def _end(self, span: Span | None, at: float, error: str | None = None, why: str | None = None) -> None:
-        if span is None or span not in _unfinished:
+        if span is None:
             return
-        _unfinished.discard(span)
         if error:
             span.set_attribute("error.type", error)
             # An error's message can quote the prompt or the data.

@@ -14,6 +14,7 @@ from rlm_mcp.trace.terminal import inert
 _BOLD, _DIM, _RED, _GREEN, _YELLOW = "1", "2", "31", "32", "33"
 _MARKS = {"ok": ("✓", _GREEN), "complete": ("✓", _GREEN), "error": ("✗", _RED), UNFINISHED: ("…", _YELLOW)}
 _OTHER_MARK = ("○", _YELLOW)
+_LABELS = {"question": "Question", "input": "Input", "no_answer": "No answer"}
 _TIME_WIDTH = 11
 _FILES_NAMED = 5
 
@@ -54,8 +55,8 @@ class Tree:
 
     def entries(self, entries: Iterable[Step | Note]) -> Iterator[str]:
         for entry in entries:
-            if isinstance(entry, Note) and entry.kind in ("question", "input"):
-                yield from self._paragraph(entry.kind.title(), entry.text)
+            if isinstance(entry, Note) and entry.kind in _LABELS:
+                yield from self._paragraph(_LABELS[entry.kind], entry.text)
                 continue
             yield from self._draw(self._entry(entry), "", "")
             if isinstance(entry, Step) and entry.result:
@@ -126,12 +127,11 @@ class Tree:
         return f"\x1b[{style}m{inert(text)}\x1b[0m" if self.colour and style else inert(text)
 
 
-def _files(uses: list[Event]) -> Iterator[_Node]:
+def _files(uses: list[str]) -> Iterator[_Node]:
     for use in uses[:_FILES_NAMED]:
-        yield _Node(wording.file_use(use), style=_DIM)
+        yield _Node(use, style=_DIM)
     if rest := uses[_FILES_NAMED:]:
-        total = wording.size(sum(use["bytes"] for use in rest))
-        yield _Node(f"and {len(rest):,} more reads and writes ({total})", style=_DIM)
+        yield _Node(f"and {len(rest):,} more reads and writes", style=_DIM)
 
 
 def _calls(calls: list[Event]) -> Iterator[_Node]:

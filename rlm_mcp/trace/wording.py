@@ -1,12 +1,18 @@
 """How the views put a trace's texts and figures into words."""
 
 import json
+import re
 from typing import Any
 
 from rlm_mcp.clipping import count
 
 Text = str | dict[str, Any]
 """A text as it is, or by reference: see `events.excerpt`."""
+
+# A cell that was stopped has frames but no exception, and then the list of what it had set.
+_RAISED = re.compile(
+    r'^  File ".*\n(?:    .*\n){0,9}(?:  \[Previous .*\n)?(?!Set: )(\w[\w.]*(?:: .*)?)$', re.M
+)
 
 
 def is_excerpt(value: Any) -> bool:
@@ -40,10 +46,10 @@ def gist(args: dict[str, Any], length: int) -> str:
 
 
 def outcome(output: Text) -> str:
-    """The last thing that a failed step said before its footer: in a traceback, the error."""
-    lines = [line for line in kept(output).split("\n") if line.strip() and not line.startswith("[session ")]
-    errors = [line for line in lines if line.partition(":")[0].isidentifier()]
-    return (errors[-1:] or lines or [""])[0]
+    """Why a step failed, in a line: the exception under its last traceback, or else how it begins."""
+    text = kept(output).strip()
+    raised: list[str] = _RAISED.findall(text)
+    return raised[-1] if raised else text.partition("\n")[0]
 
 
 def duration(seconds: float) -> str:
@@ -64,10 +70,10 @@ def dollars(usd: float | None) -> str:
 
 
 def percent(fraction: float) -> str:
-    """Never rounded to all or to nothing: both are claims."""
+    """Rounded down, but never to nothing: all and nothing are both claims."""
     if 0 < fraction < 0.001:
         return "<0.1%"
-    return "100%" if fraction == 1 else f"{round(min(fraction, 0.999) * 100, 1):g}%"
+    return f"{int(fraction * 1000) / 10:g}%"
 
 
 def budget(event: dict[str, Any]) -> str:
@@ -88,11 +94,10 @@ def size(bytes: int) -> str:
     return count(bytes, "byte")
 
 
-def file_use(event: dict[str, Any]) -> str:
+def file_use(event: dict[str, Any], workspace: str) -> str:
+    path = event["path"].removeprefix(f"{workspace}/") if workspace else event["path"]
     files = f"{count(event['files'], 'file')}, " if event.get("kind") in ("folder", "glob") else ""
-    return (
-        f"{'wrote' if event['type'] == 'write' else 'read'} {event['path']} ({files}{size(event['bytes'])})"
-    )
+    return f"{'wrote' if event['type'] == 'write' else 'read'} {path} ({files}{size(event['bytes'])})"
 
 
 def place(citation: dict[str, Any]) -> str:

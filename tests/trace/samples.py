@@ -15,6 +15,11 @@ HOSTILE_AS_SHOWN = (
     r"\x1b]0;title\x07\x1b[2J\x9b31m\r\u202egnp.exe\u2066\ud83d\U000e0041"
 )
 ACTIVE_CHARACTERS = set("\x1b\x07\x9b\r\u202e\u2066\ud83d\U000e0041")
+TRACEBACK = """Traceback (most recent call last):
+  File "<cell 2>", line 1, in <module>
+    total / 0
+ZeroDivisionError: division by zero
+Set: total: int"""
 
 
 class Recorder:
@@ -100,9 +105,7 @@ def three_levels(trace: Recorder) -> Path:
     trace.call(1, reply=None, retries=2, failure={"kind": "timeout", "message": "No reply in time."})
     trace.end(1)
     trace.start(2, code="total / 0")
-    trace.end(
-        2, state="error", output="Traceback:\nZeroDivisionError: division by zero\n[session recipes | error]"
-    )
+    trace.end(2, state="error", output=TRACEBACK)
     trace.start(3, code="rlm_batch('Count them', halves)")
     trace.start_child("1", 3, "Count the puddings")
     trace.start(1, "1", code="rlm_query('Count the custards', context)")

@@ -4,16 +4,14 @@ import json
 import os
 import subprocess
 import sys
-import threading
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from tests.trace import samples
+from tests.trace.collector import attributes
 
 PROGRAM = """
 import os, sys
@@ -27,46 +25,6 @@ otel.flush()
 print(any(name.startswith("opentelemetry.") for name in sys.modules), flush=True)
 os._exit(0)
 """
-
-
-class Collector(HTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Receiver)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.received = b""
-
-    @property
-    def resource_spans(self):
-        # Protocol buffers that are joined read as one, with their lists joined.
-        return ExportTraceServiceRequest.FromString(self.received).resource_spans
-
-    @property
-    def spans(self):
-        return [span for part in self.resource_spans for scope in part.scope_spans for span in scope.spans]
-
-    def ancestry(self, span):
-        parent = next((other for other in self.spans if other.span_id == span.parent_span_id), None)
-        return [span.name, *(self.ancestry(parent) if parent else [])]
-
-
-class Receiver(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.received += self.rfile.read(int(self.headers["Content-Length"]))
-        self.send_response(200 if self.path == "/v1/traces" else 404)
-        self.send_header("Content-Length", "0")
-        self.end_headers()
-
-
-def attributes(holder):
-    return {pair.key: getattr(pair.value, pair.value.WhichOneof("value")) for pair in holder.attributes}
-
-
-@pytest.fixture
-def collector():
-    with Collector() as collector:
-        threading.Thread(target=collector.serve_forever, args=[0.01]).start()
-        yield collector
-        collector.shutdown()
 
 
 @pytest.fixture
@@ -134,9 +92,18 @@ def test_content_leaves_with_the_opt_in_whatever_its_characters(export, collecto
     assert json.loads(chat["gen_ai.output.messages"])[0]["finish_reason"] == "stop"
 
 
-def test_work_that_is_still_open_at_exit_is_sent_as_unfinished(export, collector):
-    export("trace.start(1)", SERVICE_NAME="kitchen")
-    assert [attributes(span)["error.type"] for span in collector.spans] == ["unfinished"]
+def test_a_stopped_run_is_an_error_and_keeps_the_call_that_outlived_its_step(export, collector):
+    work = """
+trace.record("question", question="Eggs?", input="")
+trace.start(1)
+trace.end(1, state="cancelled")
+trace.call(1)
+trace.record("no_answer", error="Stopped.")
+"""
+    export(work, SERVICE_NAME="kitchen")
+    step, call, agent = collector.spans
+    assert collector.ancestry(call) == [call.name, step.name, agent.name]
+    assert [attributes(span)["error.type"] for span in (step, agent)] == ["cancelled", "no_answer"]
     assert attributes(collector.resource_spans[0].resource)["service.name"] == "kitchen"
 
 

@@ -88,6 +88,5 @@ def _shown(value: Any) -> Any:
 def _in_words(step: Step) -> dict[str, Any]:
     return {
         "gist": wording.gist(step.args, 200),
-        "files": [wording.file_use(use) for use in step.files],
         "cautions": wording.cautions(step.result["receipt"]) if step.result else [],
     }

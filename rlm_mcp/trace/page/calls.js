@@ -14,7 +14,8 @@ const tallyInWords = ({ calls, cached, failed, usd }) =>
 function callRow(index) {
   const call = trace.calls[index];
   const { messages, reply } = contentOf(index);
-  const asked = startOf(messages.at(-1)?.content ?? "").slice(0, 200);
+  // The tags that fence a call's data off would fill the row.
+  const asked = startOf(messages.at(-1)?.content ?? "").replace(/<\/?data-\w+>/g, "").slice(0, 200);
   const said = call.failure ? `${call.failure.kind}: ${call.failure.message}` : startOf(reply ?? "");
   return el("button.call", { onclick: () => showCall(index) },
     el(`i.${kindOf(call)}`), el("span.number", figure(index + 1)), el("span.gist", asked),

@@ -83,10 +83,10 @@ function dollars(usd) {
   return `$${usd.toFixed(usd > 0 && usd < 1 ? 4 : 2)}`;
 }
 
-/** Never rounded to all or to nothing: both are claims. */
+/** Rounded down, but never to nothing: all and nothing are both claims. */
 function percent(fraction) {
   if (fraction > 0 && fraction < 0.001) return "<0.1%";
-  return fraction === 1 ? "100%" : `${Number((Math.min(fraction, 0.999) * 100).toFixed(1))}%`;
+  return `${Math.floor(fraction * 1000) / 10}%`;
 }
 
 const when = (at) => new Date(at * 1000).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });

@@ -6,7 +6,7 @@ const PAUSE_SHARE = 0.04;
 
 /** Bars for the root's steps, for the children and for the calls. Times are Unix seconds. */
 function timelineBars() {
-  const [steps, children] = [[], []];
+  const children = [];
   const calls = trace.calls.map((call, index) => ({
     start: call.started, end: call.started + call.seconds, kind: kindOf(call), call,
     tip: () => joined(callName(index), placeOf(call), call.model, call.failure?.kind, call.cached ? "cached" : duration(call.seconds)),
@@ -30,8 +30,12 @@ function timelineBars() {
     children.push(bar(run, path, "child", `child ${run.id}`, inside));
     return children.at(-1);
   }
-  for (const step of trace.root.entries.filter(isStep)) steps.push(stepBar(step, [step]));
-  return { steps, children, calls };
+  // A step that never ran has only its root call to show.
+  const ran = trace.root.entries.filter((entry) => isStep(entry) && (entry.tool || entry.children.length));
+  const steps = ran.map((step) => stepBar(step, [step]));
+  // The root's own model takes turns with the steps that it writes, so they share a lane.
+  const writesRoot = ({ call }) => call.purpose === "root" && !call.run;
+  return { steps: steps.concat(calls.filter(writesRoot)), children, calls: calls.filter((bar) => !writesRoot(bar)) };
 }
 
 const byStart = (a, b) => a.start - b.start || b.end - a.end;
@@ -74,11 +78,11 @@ function placeOnAxis(bars) {
 }
 
 /** Spend so far at the end of each call: dollars where the price is known, else tokens. */
-function spendCurve(calls) {
+function spendCurve(bars) {
   const priced = trace.root.tally.usd > 0;
   let total = 0;
-  const points = calls
-    .filter(({ call }) => call.requests)
+  const points = bars
+    .filter(({ call }) => call?.requests)
     .sort((a, b) => a.to - b.to)
     .map(({ to, call }) => [to, (total += priced ? call.usd : tokensOf(call))]);
   return { points, total, name: priced ? "Cost" : "Tokens", inWords: priced ? dollars(total) : figure(total) };

@@ -7,8 +7,9 @@ const question = latest("question");
 const sinceQuestion = root.entries.slice(root.entries.indexOf(question) + 1);
 const answered = sinceQuestion.findLast((entry) => entry.result);
 
-// The title already tells the first thing that happened, if that was the question.
-const told = question && root.entries[0] === question ? 1 + !latest("input").text.includes("\n") : 0;
+// An only question is the title, and need not be among the steps as well.
+const onlyQuestion = root.entries.find((entry) => entry.kind === "question") === question;
+const entries = root.entries.filter((entry) => !(onlyQuestion && entry === question));
 
 function masthead() {
   const name = opened.session ?? "with no name";
@@ -22,9 +23,9 @@ function masthead() {
 }
 
 function noAnswer() {
-  const last = sinceQuestion.findLast((entry) => isStep(entry) || entry.kind === "refusal");
-  const why = !last ? "No step has run." : last.text ?? `The last step's state: ${last.state}.`;
-  return el(".card", el(".answer", el("h2", "No answer"), el("p.prose", `This run has not completed. ${why}`)));
+  const ending = sinceQuestion.find((entry) => entry.kind === "no_answer");
+  const why = ending?.text ?? (sinceQuestion.some(isStep) ? "No step has called rlm_complete." : "No step has run.");
+  return el(".card", el(".answer", el("h2", "No answer"), el("p.prose", why)));
 }
 
 function warnings() {
@@ -43,6 +44,6 @@ document.body.append(
     warnings(),
     answered && evidence(answered.result.receipt),
     timelineSection(),
-    root.entries.length > told && section("Steps", null, el(".panel", entryList(root.entries.slice(told)))),
+    entries.length && section("Steps", null, el(".panel", entryList(entries))),
     trace.spend.length && spendSection(),
     el("footer.quiet.small", joined(opened.workspace, opened.version && `rlm-mcp ${opened.version}`))));

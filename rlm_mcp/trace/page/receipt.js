@@ -19,13 +19,13 @@ function answerCard(step) {
 
 function evidence({ citations, coverage, sources }) {
   const unlisted = sources - coverage.length;
-  const cited = paged(citations, citationRow, 4);
+  const cited = paged(citations, citationRow, 3);
   if (citations.length) cited.rowOf(citations[0]).unfold();
   return el(".evidence",
     citations.length && section("Citations", null, cited),
     coverage.length &&
       section("Coverage", legend({ read: "read by a sub-model", unread: "not read" }),
-        paged(coverage, (source) => coverageRow(source, citations), 5),
+        paged(coverage, (source) => coverageRow(source, citations), 4),
         unlisted > 0 && el("p.quiet.small", `The receipt leaves out ${count(unlisted, "more source")}.`)));
 }
 
@@ -62,10 +62,11 @@ function marker(passage, quote) {
 
 function coverageRow({ source, length, lines, fraction, read }, citations) {
   const cited = citations.filter((citation) => citation.source === source).length;
-  const facts = joined(lines === null ? count(length, "character") : count(lines, "line"), cited && `${figure(cited)} cited`);
+  const facts = joined(!lines ? count(length, "character") : count(lines, "line"), cited && `${figure(cited)} cited`);
   return el(".source",
-    el(".about", el("span.place", { title: source }, source), el("span.quiet", facts), el("b", percent(fraction))),
-    strip(read, length, `${percent(fraction)} of ${source} was read`));
+    el(".about", el("span.place", { title: source }, source), el("b", percent(fraction))),
+    strip(read, length, `${percent(fraction)} of ${source} was read`),
+    el("p.quiet.small", facts));
 }
 
 function svg(tag, attributes) {

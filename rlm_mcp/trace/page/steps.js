@@ -24,8 +24,9 @@ function reveal(path) {
 const entryList = (entries) => listOf(entries, (entry) => (isStep(entry) ? stepRow(entry) : noteRow(entry)), 100);
 
 function noteRow({ kind, text, started }) {
-  const label = { question: "Question", input: "Input", resumed: when(started) }[kind];
-  return el(kind === "refusal" ? "p.note.bad" : "p.note", label && el("b", `${label} `), text);
+  if (kind === "input") return fold(".input", [el("b", "Input"), el("span.gist", text)], () => textBlock(text));
+  const label = { question: "Question", no_answer: "No answer", resumed: when(started) }[kind];
+  return el(["refusal", "no_answer"].includes(kind) ? "p.note.bad" : "p.note", label && el("b", `${label} `), text);
 }
 
 function headline(work, name, gist, extra) {
@@ -59,9 +60,13 @@ function stepBody(step) {
     step.files.length && labelled("Files", paged(step.files, (use) => el("p.file", use), 8)),
     step.calls.length && labelled("Model calls", callList(step.calls)),
     step.children.length && labelled("Children", el(".panel", listOf(step.children, childRow, 20))),
-    step.result && step !== answered && [answerCard(step), evidence(step.result.receipt)],
+    step.result && step !== answered && otherResult(step),
   ];
 }
+
+/** A child's receipt has the usage of the whole session, which would mislead here. */
+const otherResult = (step) =>
+  [step.result.run ? step.cautions.map((text) => el("p.caution", text)) : answerCard(step), evidence(step.result.receipt)];
 
 function childRow(run) {
   const name = el("span.name", `child ${run.id}`);

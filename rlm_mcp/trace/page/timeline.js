@@ -8,7 +8,7 @@ const CURVE = 36;
 class Timeline {
   constructor({ steps, children, calls }) {
     this.axis = placeOnAxis([...steps, ...children, ...calls]);
-    this.curve = spendCurve(calls);
+    this.curve = spendCurve([...steps, ...calls]);
     this.height = AXIS;
     this.bands = [["Steps", steps, 22], ["Children", children, 18], ["Calls", calls, 12]]
       .filter(([, bars]) => bars.length)
@@ -199,7 +199,7 @@ class Timeline {
 
 function timelineSection() {
   const bars = timelineBars();
-  if (!bars.steps.length) return null;
+  if (!bars.steps.length && !bars.calls.length) return null;
   const timeline = new Timeline(bars);
   const present = new Set(Object.values(bars).flat().map((bar) => bar.kind));
   if (timeline.axis.stretches.length > 1) present.add("pause");
