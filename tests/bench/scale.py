@@ -1,0 +1,203 @@
+"""Loading and grep at scale, through the real server, each beside its floor in the same run.
+
+    python -m tests.bench.scale [--scale 0.1] [PART ...]
+
+At scale 1 it needs 11 GB of temporary disk and 4 GB of memory. Floors run in the same sandbox.
+"""
+
+import argparse
+import json
+import shutil
+import sysconfig
+import tempfile
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from tests.support.server import Server, environment
+
+MB = 10**6
+LINE = "2024-03-01T10:00:00 INFO request served path=/api/v1/items status=200 took=12ms\n"
+SET_UP = """
+import re, time
+from pathlib import Path
+
+def best(*works, rounds=3):
+    "The least time of each, taken in turns so that a busy moment hits them alike."
+    times = [[] for _ in works]
+    for _ in range(rounds):
+        for taken, work in zip(times, works):
+            start = time.perf_counter()
+            result = work()
+            taken.append(time.perf_counter() - start)
+            del result
+    return [min(taken) for taken in times]
+
+def lines_by_hand(pattern, files):
+    "What grep gives, from a plain loop over matches: path, line number and line."
+    hits = []
+    for path, text in files.items():
+        number, counted_to = 1, 0
+        for match in pattern.finditer(text):
+            start = text.rfind("\\n", 0, match.start()) + 1
+            number, counted_to = number + text.count("\\n", counted_to, start), start
+            hits.append((path, number, text[start : text.find("\\n", match.end())]))
+    return hits
+"""
+
+
+def write_log(path, megabytes):
+    block = LINE * (MB // len(LINE) - 1) + "ERROR needle".ljust(len(LINE) - 1) + "\n"
+    with open(path, "w") as file:
+        file.writelines([block] * megabytes)
+
+
+@contextmanager
+def sandbox():
+    with tempfile.TemporaryDirectory() as folder:
+        (root := Path(folder, "root")).mkdir()
+        server = Server(root, environment(Path(folder, "home"), exec_timeout=1800, memory_mb=8192))
+        try:
+            server.ok("rlm_exec", code=SET_UP)
+            yield server, root
+        finally:
+            server.stop()
+
+
+def largest_process(server):
+    """In bytes. A standby shares the worker's pages, so a sum would count them twice."""
+    sizes = [0]
+    for process in server.descendants():
+        with suppress(psutil.NoSuchProcess):
+            sizes.append(process.memory_info().rss)
+    return max(sizes)
+
+
+def with_peak(server, expression):
+    samples, done = [], threading.Event()
+
+    def watch():
+        while not done.wait(0.05):
+            samples.append(largest_process(server))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        return server.value(expression), max([*samples, largest_process(server)])
+    finally:
+        done.set()
+
+
+def show(work, figure, target=""):
+    print(f"{work:<48} {figure:<44} {target}".rstrip(), flush=True)
+
+
+def ratio(ours, floor):
+    return f"{ours / floor:.2f}x ({ours:.3f} s / {floor:.3f} s)"
+
+
+def one_file(scale):
+    size = round(1000 * scale)
+    with sandbox() as (server, root):
+        write_log(root / "big.log", size)
+        write_log(root / "tenth.log", size // 10)
+        ours, floor, tenth = server.value(
+            "best(lambda: load('big.log'), lambda: open('big.log', 'rb').read().decode(), "
+            "lambda: load('tenth.log'))"
+        )
+        show(f"load {size:,} MB / plain read and decode", ratio(ours, floor), "at most 2.5x")
+        show("load: ten times the bytes", ratio(ours, tenth), "at most 12x")
+        started = time.perf_counter()
+        server.ok("rlm_load", path="big.log")
+        show("the rlm_load call / plain read and decode", ratio(time.perf_counter() - started, floor))
+        show("memory held / file size", f"{largest_process(server) / (size * MB):.2f}x", "at most 1.3x")
+
+
+def repository(scale):
+    files = round(50_000 * scale)
+    with sandbox() as (server, root):
+        for name, number in (("many", files), ("tenth", files // 10)):
+            for index in range(number):
+                path = root / name / f"package{index // 100}" / f"module{index}.py"
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(f"def handler_{index}(request):\n    return request.body\n" * 40)
+        ours, tenth = server.value("best(lambda: load('many'), lambda: load('tenth'))")
+        assert server.value("len(load('many'))") == files
+        show(f"load {files:,} files / a tenth of them", ratio(ours, tenth), "at most 12x")
+
+
+def grep_loaded(scale):
+    with sandbox() as (server, root):
+        leave_out = shutil.ignore_patterns("site-packages", "__pycache__", "*.so", "*.a")
+        shutil.copytree(sysconfig.get_path("stdlib"), root / "stdlib", ignore=leave_out)
+        server.ok("rlm_load", path="stdlib/**/*.py")
+        for pattern in ("TODO", "(?i)timeout", r"^\s*import ", r"raise [^(]*Error", r"def \w+\("):
+            server.ok("rlm_exec", code=f"pattern = re.compile({pattern!r}, re.MULTILINE)")
+            ours, floor, bare = server.value(
+                "best(lambda: grep(pattern, context), lambda: lines_by_hand(pattern, context), "
+                "lambda: [m for text in context.values() for m in pattern.finditer(text)], rounds=7)"
+            )
+            hits = server.value("len(grep(pattern, context))")
+            figure = f"{ratio(ours, floor)}; {ours / bare:.2f}x finditer"
+            show(f"grep {pattern} ({hits:,} hits) / re loop", figure, "at most 1.5x")
+        first, again = server.value("best(*[lambda: search('parse a cookie header', context)] * 2, rounds=1)")
+        size = server.value("sum(map(len, context.values()))") / MB
+        show(f"search {size:.0f} MB", f"{first:.2f} s at first, then {again:.3f} s")
+
+
+def streaming(scale):
+    size = round(10_000 * scale)
+    with sandbox() as (server, root):
+        write_log(root / "huge.log", size)
+        write_log(root / "tenth.log", size // 10)
+        started = time.perf_counter()
+        reply = server.call("rlm_load", path="huge.log")
+        show(
+            f"load {size:,} MB",
+            f"{'refused' if reply.is_error else 'done'} in {time.perf_counter() - started:.2f} s",
+        )
+        server.ok("rlm_exec", code="context = None")
+        for name, count in (
+            ("grep", "len(grep('needle', Path({!r})))"),
+            ("open", "sum('needle' in line for line in open({!r}))"),
+        ):
+            works = ", ".join(
+                f"lambda: found.append({count.format(log)})" for log in ("huge.log", "tenth.log")
+            )
+            server.ok("rlm_exec", code="found = []")
+            (ours, tenth), peak = with_peak(server, f"best({works}, rounds=1)")
+            assert server.value("found") == [size, size // 10]
+            show(f"{name}: peak memory over {size:,} MB", f"{peak / MB:.0f} MB", "under 300 MB")
+            show(f"{name}: ten times the bytes", ratio(ours, tenth), "at most 12x")
+
+
+def records(scale):
+    number = round(500_000 * scale)
+    with sandbox() as (server, root):
+        for name, length in (("many", number), ("tenth", number // 10)):
+            rows = [{"id": index, "note": f"order {index}, late"} for index in range(length)]
+            (root / f"{name}.json").write_text(json.dumps({"rows": rows}))
+            (root / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+            (root / f"{name}.csv").write_text(
+                "id,note\n" + "".join('{id},"{note}"\n'.format(**row) for row in rows)
+            )
+        for suffix in ("csv", "jsonl", "json"):
+            ours, tenth = server.value(
+                f"best(lambda: load('many.{suffix}', 'records'), lambda: load('tenth.{suffix}', 'records'), rounds=2)"
+            )
+            show(f"{number:,} {suffix} records / a tenth of them", ratio(ours, tenth), "at most 12x")
+
+
+PARTS = {part.__name__: part for part in (one_file, repository, grep_loaded, streaming, records)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--scale", type=float, default=1.0, help="share of the full sizes")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    for part in options.parts or PARTS:
+        PARTS[part](options.scale)
