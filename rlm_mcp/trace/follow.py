@@ -32,7 +32,8 @@ def batches(path: Path) -> Iterator[list[Event]]:
 
 def show(tree: Tree, arrivals: Iterable[list[Event]]) -> None:
     """Print each step for good once it has ended. Work in flight is redrawn, or in a pipe reported."""
-    entries, printed, drawn = tree.outline.root.entries, 0, 0
+    entries, printed = tree.outline.root.entries, 0
+    drawn: list[str] = []
     for batch in arrivals:
         had_heading = bool(tree.outline.opened)
         for event in batch:
@@ -43,10 +44,12 @@ def show(tree: Tree, arrivals: Iterable[list[Event]]) -> None:
         lines = [*([] if had_heading else tree.heading()), *tree.entries(ended)]
         if sys.stdout.isatty():
             live = _fitted([*tree.entries(entries[printed:]), *tree.total()])
-            erase = f"\x1b[{drawn}F\x1b[J" if drawn else ""
+            if not lines and live == drawn:
+                continue
+            erase = f"\x1b[{len(drawn)}F\x1b[J" if drawn else ""
             # With wrapping off, each live line is one row, whatever the width of its characters.
             print(f"{erase}{_joined(lines)}\x1b[?7l{_joined(live)}\x1b[?7h", end="", flush=True)
-            drawn = len(live)
+            drawn = live
         else:
             since = entries[printed].started if printed < len(entries) else float("inf")
             news = (progress_line(event) for event in batch if event.get("at", 0) >= since)

@@ -17,6 +17,7 @@ _OTHER_MARK = ("○", _YELLOW)
 _LABELS = {"question": "Question", "input": "Input", "no_answer": "No answer"}
 _TIME_WIDTH = 11
 _FILES_NAMED = 5
+_LONGEST_TITLE = 500
 
 
 @dataclass
@@ -107,7 +108,7 @@ class Tree:
         line = self._paint(f"{took:>{_TIME_WIDTH}}  {branch}", _DIM)
         if node.state:
             line += self._paint(*_MARKS.get(node.state, _OTHER_MARK)) + " "
-        title = " ".join(node.title.split())
+        title = wording.one_line(node.title, _LONGEST_TITLE)
         line += self._paint(title, node.style)
         if node.detail:
             room = self.width - _TIME_WIDTH - len(branch) - len(title) - 6

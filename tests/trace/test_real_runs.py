@@ -48,9 +48,10 @@ def test_tree_events_spans_receipt_and_provider_agree_on_three_levels(
     assert {attributes(span)["gen_ai.conversation.id"] for span in collector.spans} == {result["session"]}
 
 
-def test_a_run_with_no_answer_says_why(cli, provider, with_model):
+def test_a_run_with_no_answer_says_why(cli, workspace, provider, with_model):
+    (workspace / "menu.txt").write_text("egg")
     provider.script = lambda asked: "Let me think."
-    assert "within 2 steps" in cli("ask", "Eggs?", "-", stdin="egg", max_steps=2, **with_model).stderr
+    assert "within 2 steps" in cli("ask", "Eggs?", "menu.txt", max_steps=2, **with_model).stderr
     tree = cli("trace").stdout
     assert "○ 1 no code" in tree
     assert "No answer  No answer within 2 steps" in tree

@@ -50,15 +50,21 @@ function paged(items, row, first = 50) {
   return list;
 }
 
-const isExcerpt = (value) => Object.keys(value ?? {}).sort().join() === "characters,sha256,start";
+const isExcerpt = (value) =>
+  Object.keys(value ?? {})
+    .sort()
+    .join() === "characters,sha256,start";
 const isText = (value) => typeof value === "string" || isExcerpt(value);
 const startOf = (text) => (typeof text === "string" ? text : `${text.start}…`);
 
 function textBlock(text, selector = "pre", decorate = (plain) => plain) {
   const reference =
     isExcerpt(text) &&
-    el("p.quiet.small", { title: `SHA-256 ${text.sha256}` },
-      `The trace keeps only the start of these ${count(text.characters, "character")}.`);
+    el(
+      "p.quiet.small",
+      { title: `SHA-256 ${text.sha256}` },
+      `The trace keeps only the start of these ${count(text.characters, "character")}.`,
+    );
   return [el(selector, decorate(startOf(text))), reference];
 }
 

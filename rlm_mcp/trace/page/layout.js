@@ -8,22 +8,45 @@ const PAUSE_SHARE = 0.04;
 function timelineBars() {
   const children = [];
   const calls = trace.calls.map((call, index) => ({
-    start: call.started, end: call.started + call.seconds, kind: kindOf(call), call,
-    tip: () => joined(callName(index), placeOf(call), call.model, call.failure?.kind, call.cached ? "cached" : duration(call.seconds)),
+    start: call.started,
+    end: call.started + call.seconds,
+    kind: kindOf(call),
+    call,
+    tip: () =>
+      joined(
+        callName(index),
+        placeOf(call),
+        call.model,
+        call.failure?.kind,
+        call.cached ? "cached" : duration(call.seconds),
+      ),
     open: () => showCall(index),
   }));
   // Work with no end of its own reaches as far as what happened inside it.
   function bar(work, path, kind, label, inside) {
-    const end = work.seconds === null ? inside.reduce((a, b) => Math.max(a, b.end), work.started) : work.started + work.seconds;
+    const end =
+      work.seconds === null
+        ? inside.reduce((a, b) => Math.max(a, b.end), work.started)
+        : work.started + work.seconds;
     return {
-      start: work.started, end, kind: work.state === "error" ? "failed" : kind, label,
-      tip: () => joined(label, work.state, work.seconds !== null && duration(work.seconds), tallyInWords(work.tally)),
+      start: work.started,
+      end,
+      kind: work.state === "error" ? "failed" : kind,
+      label,
+      tip: () =>
+        joined(label, work.state, work.seconds !== null && duration(work.seconds), tallyInWords(work.tally)),
       open: () => reveal(path),
     };
   }
   function stepBar(step, path) {
     const below = step.children.map((run) => childBar(run, [...path, run]));
-    return bar(step, path, "step", `${step.number} ${step.tool || TOOLLESS}`, below.concat(step.calls.map((index) => calls[index])));
+    return bar(
+      step,
+      path,
+      "step",
+      `${step.number} ${step.tool || TOOLLESS}`,
+      below.concat(step.calls.map((index) => calls[index])),
+    );
   }
   function childBar(run, path) {
     const inside = run.entries.filter(isStep).map((step) => stepBar(step, [...path, step]));
@@ -35,7 +58,11 @@ function timelineBars() {
   const steps = ran.map((step) => stepBar(step, [step]));
   // The root's own model takes turns with the steps that it writes, so they share a lane.
   const writesRoot = ({ call }) => call.purpose === "root" && !call.run;
-  return { steps: steps.concat(calls.filter(writesRoot)), children, calls: calls.filter((bar) => !writesRoot(bar)) };
+  return {
+    steps: steps.concat(calls.filter(writesRoot)),
+    children,
+    calls: calls.filter((bar) => !writesRoot(bar)),
+  };
 }
 
 const byStart = (a, b) => a.start - b.start || b.end - a.end;
@@ -85,5 +112,10 @@ function spendCurve(bars) {
     .filter(({ call }) => call?.requests)
     .sort((a, b) => a.to - b.to)
     .map(({ to, call }) => [to, (total += priced ? call.usd : tokensOf(call))]);
-  return { points, total, name: priced ? "Cost" : "Tokens", inWords: priced ? dollars(total) : figure(total) };
+  return {
+    points,
+    total,
+    name: priced ? "Cost" : "Tokens",
+    inWords: priced ? dollars(total) : figure(total),
+  };
 }

@@ -16,15 +16,18 @@ function masthead() {
   document.title = `${name} · rlm-mcp trace`;
   const title = question?.text ?? `Session ${name}`;
   const subject = question ? latest("input").text.split("\n")[0] : opened.workspace;
-  return el("header.masthead",
+  return el(
+    "header.masthead",
     el("p.brand", el("b", "rlm-mcp"), el("span", joined(question && name, when(root.started)))),
     el(title.length > 200 ? "h1.long" : "h1", title),
-    el("p.quiet", subject));
+    el("p.quiet", subject),
+  );
 }
 
 function noAnswer() {
   const ending = sinceQuestion.find((entry) => entry.kind === "no_answer");
-  const why = ending?.text ?? (sinceQuestion.some(isStep) ? "No step has called rlm_complete." : "No step has run.");
+  const why =
+    ending?.text ?? (sinceQuestion.some(isStep) ? "No step has called rlm_complete." : "No step has run.");
   return el(".card", el(".answer", el("h2", "No answer"), el("p.prose", why)));
 }
 
@@ -38,7 +41,8 @@ function warnings() {
 }
 
 document.body.append(
-  el("main",
+  el(
+    "main",
     masthead(),
     answered ? answerCard(answered) : noAnswer(),
     warnings(),
@@ -46,4 +50,6 @@ document.body.append(
     timelineSection(),
     entries.length && section("Steps", null, el(".panel", entryList(entries))),
     trace.spend.length && spendSection(),
-    el("footer.quiet.small", joined(opened.workspace, opened.version && `rlm-mcp ${opened.version}`))));
+    el("footer.quiet.small", joined(opened.workspace, opened.version && `rlm-mcp ${opened.version}`)),
+  ),
+);

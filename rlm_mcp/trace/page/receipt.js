@@ -5,41 +5,65 @@ function answerCard(step) {
   const { usage } = receipt;
   const long = startOf(answer).length > 280 || startOf(answer).split("\n").length > 4;
   const stat = (value, label) => el(".stat", el("dd", value), el("dt", label));
-  return el(".card",
+  return el(
+    ".card",
     el(".answer", el("h2", "Answer"), textBlock(answer, long ? "p.prose" : "p.prose.short")),
     step.cautions.map((caution) => el("p.caution", caution)),
-    el("dl.receipt", { ariaLabel: "Receipt" },
+    el(
+      "dl.receipt",
+      { ariaLabel: "Receipt" },
       receipt.sources && stat(percent(receipt.fraction), "read by sub-models"),
-      stat(figure(receipt.citations.length), `${receipt.citations.length === 1 ? "citation" : "citations"} checked`),
+      stat(
+        figure(receipt.citations.length),
+        `${receipt.citations.length === 1 ? "citation" : "citations"} checked`,
+      ),
       stat(figure(usage.calls), joined("model calls", usage.cached && `${figure(usage.cached)} cached`)),
       stat(figure(usage.tokens), "tokens"),
       stat(dollars(usage.usd), "cost"),
-      stat(duration(receipt.seconds), "time")));
+      stat(duration(receipt.seconds), "time"),
+    ),
+  );
 }
 
 function evidence({ citations, coverage, sources }) {
   const unlisted = sources - coverage.length;
   const cited = paged(citations, citationRow, 3);
   if (citations.length) cited.rowOf(citations[0]).unfold();
-  return el(".evidence",
+  return el(
+    ".evidence",
     citations.length && section("Citations", null, cited),
     coverage.length &&
-      section("Coverage", legend({ read: "read by a sub-model", unread: "not read" }),
+      section(
+        "Coverage",
+        legend({ read: "read by a sub-model", unread: "not read" }),
         paged(coverage, (source) => coverageRow(source, citations), 4),
-        unlisted > 0 && el("p.quiet.small", `The receipt leaves out ${count(unlisted, "more source")}.`)));
+        unlisted > 0 && el("p.quiet.small", `The receipt leaves out ${count(unlisted, "more source")}.`),
+      ),
+  );
 }
 
 const legend = (kinds) =>
-  el(".legend", Object.entries(kinds).map(([kind, label]) => el("span", el(`i.${kind}`), label)));
+  el(
+    ".legend",
+    Object.entries(kinds).map(([kind, label]) => el("span", el(`i.${kind}`), label)),
+  );
 
 function citationRow({ source, first, last, quote, lines }) {
   const place = `${source}:${first}${last === first ? "" : `-${last}`}`;
   const isCited = ([number]) => number >= first && number <= last;
-  const mark = marker(lines.filter(isCited).map(([, text]) => startOf(text)).join("\n"), startOf(quote));
+  const mark = marker(
+    lines
+      .filter(isCited)
+      .map(([, text]) => startOf(text))
+      .join("\n"),
+    startOf(quote),
+  );
   const line = (entry) =>
-    el(isCited(entry) ? ".line.cited" : ".line",
+    el(
+      isCited(entry) ? ".line.cited" : ".line",
       el("span.number", String(entry[0])),
-      el("span", isCited(entry) ? mark(startOf(entry[1])) : startOf(entry[1])));
+      el("span", isCited(entry) ? mark(startOf(entry[1])) : startOf(entry[1])),
+    );
   const heading = [el("span.place", { title: place }, place), el("span.gist", startOf(quote))];
   return fold(".citation", heading, () => (lines.length ? el(".lines", lines.map(line)) : textBlock(quote)));
 }
@@ -62,11 +86,16 @@ function marker(passage, quote) {
 
 function coverageRow({ source, length, lines, fraction, read }, citations) {
   const cited = citations.filter((citation) => citation.source === source).length;
-  const facts = joined(!lines ? count(length, "character") : count(lines, "line"), cited && `${figure(cited)} cited`);
-  return el(".source",
+  const facts = joined(
+    !lines ? count(length, "character") : count(lines, "line"),
+    cited && `${figure(cited)} cited`,
+  );
+  return el(
+    ".source",
     el(".about", el("span.place", { title: source }, source), el("b", percent(fraction))),
     strip(read, length, `${percent(fraction)} of ${source} was read`),
-    el("p.quiet.small", facts));
+    el("p.quiet.small", facts),
+  );
 }
 
 function svg(tag, attributes) {
@@ -78,8 +107,15 @@ function svg(tag, attributes) {
 /** The source from its first character to its last, as one path however many spans were read. */
 function strip(read, length, label) {
   const x = (offset) => ((offset / (length || 1)) * 1000).toFixed(3);
-  const node = svg("svg", { class: "strip", viewBox: "0 0 1000 1", preserveAspectRatio: "none", role: "img" });
+  const node = svg("svg", {
+    class: "strip",
+    viewBox: "0 0 1000 1",
+    preserveAspectRatio: "none",
+    role: "img",
+  });
   node.ariaLabel = label;
-  node.append(svg("path", { d: read.map(([start, end]) => `M${x(start)} 0H${x(end)}V1H${x(start)}Z`).join("") }));
+  node.append(
+    svg("path", { d: read.map(([start, end]) => `M${x(start)} 0H${x(end)}V1H${x(start)}Z`).join("") }),
+  );
   return node;
 }

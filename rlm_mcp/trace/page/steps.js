@@ -21,12 +21,18 @@ function reveal(path) {
   row.firstChild.focus({ preventScroll: true });
 }
 
-const entryList = (entries) => listOf(entries, (entry) => (isStep(entry) ? stepRow(entry) : noteRow(entry)), 100);
+const entryList = (entries) =>
+  listOf(entries, (entry) => (isStep(entry) ? stepRow(entry) : noteRow(entry)), 100);
 
 function noteRow({ kind, text, started }) {
-  if (kind === "input") return fold(".input", [el("b", "Input"), el("span.gist", text)], () => textBlock(text));
+  if (kind === "input")
+    return fold(".input", [el("b", "Input"), el("span.gist", text)], () => textBlock(text));
   const label = { question: "Question", no_answer: "No answer", resumed: when(started) }[kind];
-  return el(["refusal", "no_answer"].includes(kind) ? "p.note.bad" : "p.note", label && el("b", `${label} `), text);
+  return el(
+    ["refusal", "no_answer"].includes(kind) ? "p.note.bad" : "p.note",
+    label && el("b", `${label} `),
+    text,
+  );
 }
 
 function headline(work, name, gist, extra) {
@@ -49,15 +55,22 @@ function stepRow(step) {
 
 function stepBody(step) {
   const { code, ...others } = step.args;
-  const argument = ([name, value]) =>
-    [el("dt", name), el("dd", textBlock(isText(value) ? value : JSON.stringify(value), "code"))];
+  const argument = ([name, value]) => [
+    el("dt", name),
+    el("dd", textBlock(isText(value) ? value : JSON.stringify(value), "code")),
+  ];
   const refusal = ([text, times]) => el("p.caution", times > 1 ? `${text} (${figure(times)} times)` : text);
   return [
     code && labelled("Code", textBlock(code, "pre", highlighted)),
-    Object.keys(others).length && labelled("Arguments", el("dl.arguments", Object.entries(others).map(argument))),
+    Object.keys(others).length &&
+      labelled("Arguments", el("dl.arguments", Object.entries(others).map(argument))),
     step.output && labelled("Output", textBlock(step.output)),
     Object.entries(step.refusals).map(refusal),
-    step.files.length && labelled("Files", paged(step.files, (use) => el("p.file", use), 8)),
+    step.files.length &&
+      labelled(
+        "Files",
+        paged(step.files, (use) => el("p.file", use), 8),
+      ),
     step.calls.length && labelled("Model calls", callList(step.calls)),
     step.children.length && labelled("Children", el(".panel", listOf(step.children, childRow, 20))),
     step.result && step !== answered && otherResult(step),
@@ -65,25 +78,36 @@ function stepBody(step) {
 }
 
 /** A child's receipt has the usage of the whole session, which would mislead here. */
-const otherResult = (step) =>
-  [step.result.run ? step.cautions.map((text) => el("p.caution", text)) : answerCard(step), evidence(step.result.receipt)];
+const otherResult = (step) => [
+  step.result.run ? step.cautions.map((text) => el("p.caution", text)) : answerCard(step),
+  evidence(step.result.receipt),
+];
 
 function childRow(run) {
   const name = el("span.name", `child ${run.id}`);
-  return fold(".step.child", headline(run, name, el("span.gist", startOf(run.answer ?? run.question))), () => [
-    labelled("Question", textBlock(run.question, "p.prose"), el("p.quiet.small.prose", run.input)),
-    run.answer !== null && labelled("Answer", textBlock(run.answer, "p.prose")),
-    run.error && el("p.caution", run.error),
-    run.entries.length && labelled("Steps", el(".panel", entryList(run.entries))),
-  ]);
+  return fold(
+    ".step.child",
+    headline(run, name, el("span.gist", startOf(run.answer ?? run.question))),
+    () => [
+      labelled("Question", textBlock(run.question, "p.prose"), el("p.quiet.small.prose", run.input)),
+      run.answer !== null && labelled("Answer", textBlock(run.answer, "p.prose")),
+      run.error && el("p.caution", run.error),
+      run.entries.length && labelled("Steps", el(".panel", entryList(run.entries))),
+    ],
+  );
 }
 
 const KEYWORDS =
   "and as assert async await break class continue def del elif else except False finally for from global " +
   "if import in is lambda None nonlocal not or pass raise return True try while with yield";
 const PYTHON = new RegExp(
-  String.raw`(#.*)|("""[^]*?"""|'''[^]*?'''|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|\b(${KEYWORDS.replaceAll(" ", "|")})\b`);
+  String.raw`(#.*)|("""[^]*?"""|'''[^]*?'''|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|\b(${KEYWORDS.replaceAll(" ", "|")})\b`,
+);
 
 /** Splitting on a pattern with three groups gives plain text, then one slot for each group, and so on. */
 const highlighted = (code) =>
-  code.split(PYTHON).map((part, at) => (part && at % 4 ? el(`span.${["comment", "string", "keyword"][(at % 4) - 1]}`, part) : part));
+  code
+    .split(PYTHON)
+    .map((part, at) =>
+      part && at % 4 ? el(`span.${["comment", "string", "keyword"][(at % 4) - 1]}`, part) : part,
+    );

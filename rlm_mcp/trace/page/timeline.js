@@ -10,7 +10,11 @@ class Timeline {
     this.axis = placeOnAxis([...steps, ...children, ...calls]);
     this.curve = spendCurve([...steps, ...calls]);
     this.height = AXIS;
-    this.bands = [["Steps", steps, 22], ["Children", children, 18], ["Calls", calls, 12]]
+    this.bands = [
+      ["Steps", steps, 22],
+      ["Children", children, 18],
+      ["Calls", calls, 12],
+    ]
       .filter(([, bars]) => bars.length)
       .map(([name, bars, tallest]) => {
         const lanes = packLanes(bars);
@@ -107,7 +111,8 @@ class Timeline {
     pen.font = `11.5px ${style.fontFamily}`;
     pen.textBaseline = "middle";
 
-    for (const { name, top, lanes } of this.bands) this.caption(name, lanes > 1 && `${figure(lanes)} at once`, top);
+    for (const { name, top, lanes } of this.bands)
+      this.caption(name, lanes > 1 && `${figure(lanes)} at once`, top);
     if (this.curve.total) this.caption(this.curve.name, this.curve.inWords, this.height - CURVE);
     pen.rect(GUTTER, 0, this.width, this.height);
     pen.clip();
@@ -136,10 +141,13 @@ class Timeline {
     const { stretches } = this.axis;
     const wanted = 90 / this.scale;
     const rounds = [0.001, 0.01, 0.1, 1].flatMap((unit) => [unit, 2 * unit, 5 * unit]);
-    const every = [...rounds, 10, 15, 30, 60, 120, 300, 600, 1800].find((step) => step >= wanted) ?? 3600 * Math.ceil(wanted / 3600);
+    const every =
+      [...rounds, 10, 15, 30, 60, 120, 300, 600, 1800].find((step) => step >= wanted) ??
+      3600 * Math.ceil(wanted / 3600);
     let free = 0;
     const tick = (x, seconds) => {
-      const exact = every < (seconds < 60 ? 0.1 : 1) && seconds >= 1 ? `${seconds.toFixed(3)} s` : duration(seconds);
+      const exact =
+        every < (seconds < 60 ? 0.1 : 1) && seconds >= 1 ? `${seconds.toFixed(3)} s` : duration(seconds);
       const label = seconds ? exact.replace(/\.0+(?= s)| 0 (s|min)$/, "") : "0";
       if (x < Math.max(free, GUTTER - 1)) return;
       this.fill(x, 0, 1, this.height, "line");
@@ -166,7 +174,12 @@ class Timeline {
     for (const bar of bars.filter((bar) => bar.kind !== "failed").concat(failed)) {
       if (bar.to < this.from || bar.from > this.to) continue;
       const [x, y] = [Math.max(this.xOf(bar.from), GUTTER), top + bar.lane * pitch];
-      const width = Math.max(Math.min(this.xOf(bar.to), this.width) - x - 1, 2);
+      const width = Math.min(this.xOf(bar.to), this.width) - x - 1;
+      if (width < 6) {
+        // Too small for corners and gaps, which in a crowd are slow to draw and only shimmer.
+        this.fill(x, y, Math.max(width + 1, 2), height, bar.kind);
+        continue;
+      }
       pen.fillStyle = this.colour(bar.kind);
       pen.beginPath();
       pen.roundRect(x, y, width, height, Math.min(3, height / 3));
@@ -201,9 +214,19 @@ function timelineSection() {
   const bars = timelineBars();
   if (!bars.steps.length && !bars.calls.length) return null;
   const timeline = new Timeline(bars);
-  const present = new Set(Object.values(bars).flat().map((bar) => bar.kind));
+  const present = new Set(
+    Object.values(bars)
+      .flat()
+      .map((bar) => bar.kind),
+  );
   if (timeline.axis.stretches.length > 1) present.add("pause");
-  const kinds = { root: "root model", sub: "sub-model", cached: "cached", failed: "failed", pause: "pause, shortened" };
+  const kinds = {
+    root: "root model",
+    sub: "sub-model",
+    cached: "cached",
+    failed: "failed",
+    pause: "pause, shortened",
+  };
   const key = legend(Object.fromEntries(Object.entries(kinds).filter(([kind]) => present.has(kind))));
   key.append(timeline.hint, timeline.whole);
   return section("Timeline", key, el(".panel.padded", timeline.node));
