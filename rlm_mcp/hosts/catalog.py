@@ -42,7 +42,7 @@ class Host:
     """The host's program, where its `mcp add-json` does the job and leaves other settings as they were."""
     status_line_files: tuple[Path, ...] = ()
     """Where a status line may be set already. Ours goes into the first."""
-    first_use: str = "pick the server's prompt in its chat, or just ask it to use the rlm tools"
+    first_use: str = "pick the prompt rlm-on in its chat, or just ask it to use the rlm tools"
 
     @property
     def keys(self) -> tuple[str, str]:

@@ -50,10 +50,13 @@ class Plan:
 
     def _save_through(self, program: str) -> None:
         """A running Claude Code rewrites its file at any moment, under a lock that its own command takes."""
-        if ConfigFile(self.config.path).get(self.host.keys) is not None:
+        old, new = (file.get(self.host.keys) for file in (ConfigFile(self.config.path), self.config))
+        if old is None:
+            _run(program, "mcp", "add-json", "--scope", "user", SERVER_NAME, json.dumps(new))
+        elif new is None:
             _run(program, "mcp", "remove", "--scope", "user", SERVER_NAME)
-        if entry := self.config.get(self.host.keys):
-            _run(program, "mcp", "add-json", "--scope", "user", SERVER_NAME, json.dumps(entry))
+        else:  # It has no command to change an entry, and a failure between remove and add would lose one.
+            self.config.save()
 
 
 def plan_install(host: Host, roots: Sequence[str]) -> Plan:

@@ -142,7 +142,7 @@ class _Cli:
         words = re.sub(r"\S+://\S+|\S+:\d+", "", said)
         kinds = (kind for kind, pattern in _FAILURES.items() if re.search(pattern, words, re.IGNORECASE))
         kind: FailureKind = next(kinds, "unavailable")
-        fix = f" Run `{self.name}` in a terminal and log in." if kind == "auth" else ""
+        fix = f" (Run `{self.name}` in a terminal and log in.)" if kind == "auth" else ""
         return CallFailed(kind, f"{self.name}: {said}{fix}")
 
 

@@ -123,7 +123,7 @@ def _point_hosts_at_the_script(machine):
     }
     machine.write(
         ".codex/config.toml",
-        'model_provider = "script"\n\n[model_providers.script]\nname = "script"\n'
+        'model_provider = "script"\nanalytics.enabled = false\n\n[model_providers.script]\nname = "script"\n'
         f'base_url = "{machine.url}/v1"\nwire_api = "responses"\nenv_key = "SCRIPT_KEY"\n',
     )
     gemini = {"security": {"auth": {"selectedType": "gemini-api-key"}}}

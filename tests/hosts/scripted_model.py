@@ -57,7 +57,7 @@ def _strings(value):
 
 @dataclass
 class ScriptedModel:
-    """A request that offers tools takes the next of `steps`. Any other, such as a sub-model's, of `answers`."""
+    """A request that offers tools takes the next of `steps`. Any other, a sub-model's, of `answers`."""
 
     steps: list = field(default_factory=list)
     answers: list = field(default_factory=list)

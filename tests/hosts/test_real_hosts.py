@@ -51,6 +51,7 @@ def test_a_host_loads_chunks_batches_and_completes(real, host, scope):
 
     seen = say(real, host, "go")
 
+    assert "rlm_load" in real.model.led[0].text
     assert "| complete" in seen and "| error" not in seen
     assert "a Greek letter" in seen
     asked = [r.text for r in real.model.requests if "What is named here?" in r.text and not r.tools]
