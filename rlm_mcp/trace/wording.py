@@ -9,10 +9,7 @@ from rlm_mcp.clipping import count
 Text = str | dict[str, Any]
 """A text as it is, or by reference: see `events.excerpt`."""
 
-# A cell that was stopped has frames but no exception, and then the list of what it had set.
-_RAISED = re.compile(
-    r'^  File ".*\n(?:    .*\n){0,9}(?:  \[Previous .*\n)?(?!Set: )(\w[\w.]*(?:: .*)?)$', re.M
-)
+_RAISED = re.compile(r'^  File ".*\n(?:    .*\n){0,9}(?:  \[Previous .*\n)?([\w.]+(?:: .*)?)$', re.MULTILINE)
 
 
 def is_excerpt(value: Any) -> bool:
@@ -30,7 +27,8 @@ def one_line(value: Any, length: int) -> str:
     """The start of any value, with an ellipsis where there is more."""
     if is_excerpt(value):
         value = value["start"] + "…"
-    text = " ".join((value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split())
+    is_prose = isinstance(value, str) and not value.isspace()
+    text = " ".join((value if is_prose else json.dumps(value, ensure_ascii=False)).split())
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
@@ -46,10 +44,9 @@ def gist(args: dict[str, Any], length: int) -> str:
 
 
 def outcome(output: Text) -> str:
-    """Why a step failed, in a line: the exception under its last traceback, or else how it begins."""
-    text = kept(output).strip()
-    raised: list[str] = _RAISED.findall(text)
-    return raised[-1] if raised else text.partition("\n")[0]
+    """Why a step failed, in a line: the exception under its last traceback, or else its last word."""
+    lines = [line for line in kept(output).split("\n") if line.strip() and not line.startswith("Set: ")]
+    return str((_RAISED.findall("\n".join(lines)) or lines or [""])[-1])
 
 
 def duration(seconds: float) -> str:

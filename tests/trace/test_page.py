@@ -73,6 +73,15 @@ def test_the_coverage_strip_shows_where_the_gap_is(recorder, visit):
     assert [strip.evaluate(is_read, x) for x in (250, 600, 900)] == [True, False, True]
 
 
+def test_sources_that_are_not_shown_are_counted(recorder, visit):
+    source = {"source": "a.txt", "length": 10, "lines": None, "fraction": 0, "read": []}
+    recorder.start(1)
+    recorder.complete(1, "No.", sources=230, coverage=[source | {"read": [[0, 5]]}] + [source] * 199)
+    expect(visit(recorder.path).get_by_role("region", name="Coverage")).to_contain_text(
+        "Show 197 more1 of 230 sources read, in whole or part · 30 not listed"
+    )
+
+
 def test_a_citation_opens_on_its_lines_with_the_quote_marked(recorder, visit):
     lines = [[6, "before"], [7, "Take six"], [8, "  fresh eggs, and whisk"], [9, "after"]]
     citation = {"source": "a.txt", "first": 7, "last": 8, "quote": "six fresh eggs", "lines": lines}

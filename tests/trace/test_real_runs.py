@@ -60,9 +60,11 @@ def test_a_run_with_no_answer_says_why(cli, workspace, provider, with_model):
 def test_a_hosts_session_is_shown_by_name_and_its_spans_are_sent_as_the_server_exits(
     start, cli, with_model, collector
 ):
-    server = start(**with_model, OTEL_EXPORTER_OTLP_ENDPOINT=collector.url)
+    server = start(**with_model, exec_timeout=0.5, OTEL_EXPORTER_OTLP_ENDPOINT=collector.url)
     server.ok("llm_batch", query="Shout", items=["a", "b", "a"], session="kitchen")
     server.run("total = 1\nraise ValueError('\\x1b[2Jgone')", session="kitchen")
+    server.run("def f(:", session="kitchen")
+    server.run("print('busy')\nwhile True: pass", session="kitchen")
     server.ok("rlm_session", action="budget", calls=5, session="kitchen")
     server.ok("rlm_session", action="reset", session="kitchen")
     server.stop()
@@ -70,11 +72,13 @@ def test_a_hosts_session_is_shown_by_name_and_its_spans_are_sent_as_the_server_e
     tree = cli("trace", "kitchen").stdout
     assert "asked openai/scripted: 2 calls, 1 cached" in tree
     assert "└─ ValueError: \\x1b[2Jgone\n" in tree
+    assert "└─ SyntaxError: " in tree
+    assert "└─ Stopped at the time limit" in tree
     assert "Budget set to 5 calls" in tree
     assert "The variables were dropped" in tree
     assert "could not be read" not in tree
     assert [collector.ancestry(span) for span in collector.spans] == [
         *[["chat scripted", "execute_tool llm_batch"]] * 3,
         ["execute_tool llm_batch"],
-        ["execute_tool rlm_exec"],
+        *[["execute_tool rlm_exec"]] * 3,
     ]

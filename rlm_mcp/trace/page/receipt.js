@@ -1,5 +1,7 @@
 // An answer and its evidence: the receipt's figures, citations on their lines, and coverage.
 
+const SOURCES_SHOWN = 3;
+
 function answerCard(step) {
   const { answer, receipt } = step.result;
   const { usage } = receipt;
@@ -27,6 +29,12 @@ function answerCard(step) {
 
 function evidence({ citations, coverage, sources }) {
   const unlisted = sources - coverage.length;
+  const touched = coverage.filter((source) => source.read.length).length;
+  const reach = `${unlisted && touched === coverage.length ? "At least " : ""}${figure(touched)}`;
+  const summary = joined(
+    `${reach} of ${figure(sources)} sources read, in whole or part`,
+    unlisted && `${figure(unlisted)} not listed`,
+  );
   const cited = paged(citations, citationRow, 3);
   if (citations.length) cited.rowOf(citations[0]).unfold();
   return el(
@@ -36,8 +44,8 @@ function evidence({ citations, coverage, sources }) {
       section(
         "Coverage",
         legend({ read: "read by a sub-model", unread: "not read" }),
-        paged(coverage, (source) => coverageRow(source, citations), 4),
-        unlisted > 0 && el("p.quiet.small", `The receipt leaves out ${count(unlisted, "more source")}.`),
+        paged(coverage, (source) => coverageRow(source, citations), SOURCES_SHOWN),
+        sources > SOURCES_SHOWN && el("p.quiet.small", summary),
       ),
   );
 }

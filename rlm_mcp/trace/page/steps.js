@@ -57,7 +57,7 @@ function stepBody(step) {
   const { code, ...others } = step.args;
   const argument = ([name, value]) => [
     el("dt", name),
-    el("dd", textBlock(isText(value) ? value : JSON.stringify(value), "code")),
+    el("dd", textBlock(isText(value) && startOf(value).trim() ? value : JSON.stringify(value), "code")),
   ];
   const refusal = ([text, times]) => el("p.caution", times > 1 ? `${text} (${figure(times)} times)` : text);
   return [

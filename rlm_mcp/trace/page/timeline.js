@@ -169,9 +169,9 @@ class Timeline {
   drawBand({ bars, top, pitch }) {
     const { pen } = this;
     const height = pitch - (pitch > 8 ? 2 : pitch > 2.5 ? 1 : 0);
-    // Failures go last, so that in a crowd they are never painted over.
-    const failed = bars.filter((bar) => bar.kind === "failed");
-    for (const bar of bars.filter((bar) => bar.kind !== "failed").concat(failed)) {
+    // Cache hits, which take no time, and failures go last, so that in a crowd they are not painted over.
+    const layer = (bar) => ["cached", "failed"].indexOf(bar.kind);
+    for (const bar of bars.toSorted((a, b) => layer(a) - layer(b))) {
       if (bar.to < this.from || bar.from > this.to) continue;
       const [x, y] = [Math.max(this.xOf(bar.from), GUTTER), top + bar.lane * pitch];
       const width = Math.min(this.xOf(bar.to), this.width) - x - 1;
