@@ -16,6 +16,8 @@ RUN = {
     "opencode": ["opencode", "run"],
 }
 PREFIX = {"claude": "mcp__rlm__", "codex": "", "gemini": "mcp_rlm_", "opencode": "rlm_"}
+# Claude Code does not wait for a server before its first request, but does when the model looks for a tool.
+FIND_TOOLS = Use("ToolSearch", {"query": "select:mcp__rlm__rlm_load,mcp__rlm__rlm_exec"})
 every_host = pytest.mark.parametrize("host", RUN)
 
 
@@ -42,7 +44,9 @@ def test_a_host_loads_chunks_batches_and_completes(real, host, scope):
         for name, value in {"model": "openai/sub", "api_base": f"{real.url}/v1", "api_key": "dummy"}.items():
             real.rlm("config", "set", name, value)
     real.model.answers = ["a Greek letter"] * 9
+    first = [FIND_TOOLS] if host == "claude" else []
     real.model.steps = [
+        *first,
         use(host, "rlm_load", path="notes.txt"),
         use(host, "rlm_chunk", variable="context", strategy="lines", lines=1),
         use(host, "llm_batch", query="What is named here?", variable="chunks"),
@@ -51,7 +55,7 @@ def test_a_host_loads_chunks_batches_and_completes(real, host, scope):
 
     seen = say(real, host, "go")
 
-    assert "rlm_load" in real.model.led[0].text
+    assert "rlm_load" in real.model.led[len(first)].text
     assert "| complete" in seen and "| error" not in seen
     assert "a Greek letter" in seen
     asked = [r.text for r in real.model.requests if "What is named here?" in r.text and not r.tools]
@@ -95,6 +99,7 @@ def test_claudes_sub_agent_works_in_a_session_of_its_own(real):
     real.rlm("install", "claude")
     real.environment["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"  # So that the steps come in one order.
     real.model.steps = [
+        FIND_TOOLS,
         use("claude", "rlm_exec", code="owner = 'parent'"),
         Use("Agent", {"subagent_type": "rlm:rlm", "description": "Count", "prompt": "Count the lines."}),
         use("claude", "rlm_exec", code="owner = 'child'"),
@@ -103,9 +108,10 @@ def test_claudes_sub_agent_works_in_a_session_of_its_own(real):
     ]
 
     assert "owner is parent" in say(real, "claude", "go")
-    child = real.model.led[3]
+    child = real.model.led[4]
     assert "[session agent-" in child.text
-    assert not {"Bash", "Read", "Edit"} & {tool["name"] for tool in child.tools}
+    tools = {tool["name"] for tool in child.tools}
+    assert "mcp__rlm__rlm_load" in tools and not tools & {"Bash", "Read", "Edit"}
 
 
 def test_codex_does_not_write_unasked(real):
