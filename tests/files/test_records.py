@@ -90,6 +90,15 @@ def test_one_column_is_not_split_at_its_punctuation():
     assert [record["note"] for record in records] == ["fine", "slow, late", "bad; again", "ok", "good"]
 
 
+def test_a_few_late_semicolons_are_no_separator_but_ragged_rows_keep_theirs():
+    assert read("note\n" + "fine\n" * 30 + "a; b\nc; d\n")[0][-1] == {"note": "c; d"}
+    assert read("a;b;c;d\n1;2;3\n1;2\n")[0][-1] == {"a": "1", "b": "2", "c": "", "d": ""}
+
+
+def test_json_records_keep_their_own_keys():
+    assert read('```\n[{"a": 1, "b": 2}, {"c": 3}]\n```', "")[0] == [{"a": 1, "b": 2}, {"c": 3}]
+
+
 def test_spaces_quotes_and_long_cells_stay_as_typed():
     assert read(f"a,b\n x ,{'y' * 200_000}\n")[0] == [{"a": " x ", "b": "y" * 200_000}]
     assert read('a\tb\n"Hi" she said\t2\n', ".tsv")[0] == [{"a": '"Hi" she said', "b": "2"}]
