@@ -7,13 +7,13 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 from pathlib import Path
-from typing import Any
 
 from rlm_mcp.cli.flags import add_setting_flags, config_from
-from rlm_mcp.errors import BadInput, RlmError
+from rlm_mcp.errors import RlmError
 from rlm_mcp.guide import replies
-from rlm_mcp.recursion.asking import Answer, Piped, answer
+from rlm_mcp.recursion.asking import Answer, answer
 from rlm_mcp.trace.events import Event
 from rlm_mcp.trace.terminal import inert, progress_line
 
@@ -75,12 +75,19 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 async def _answer(arguments: argparse.Namespace, progress: _Progress) -> Answer:
-    data: Any = [Path(os.path.expanduser(path)) for path in arguments.paths] or None
-    if "-" in arguments.paths:
-        if len(arguments.paths) > 1:
-            raise BadInput("Give either - or paths, not both.")
-        data = Piped(sys.stdin.buffer)
     task = asyncio.current_task()
     assert task
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    return await answer(config_from(arguments), arguments.question, data, arguments.session, progress)
+    with tempfile.TemporaryDirectory() as folder:
+        # As a file, piped input is read like any other. With its folder as a root, its source is "stdin".
+        paths = [
+            Path(folder, "stdin") if path == "-" else Path(os.path.expanduser(path))
+            for path in arguments.paths
+        ]
+        if "-" in arguments.paths:
+            with open(Path(folder, "stdin"), "wb") as file:
+                shutil.copyfileobj(sys.stdin.buffer, file)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        config = config_from(arguments)
+        return await answer(
+            config, arguments.question, paths or None, arguments.session, progress, Path(folder)
+        )

@@ -65,6 +65,7 @@ async def _findings(config: Config) -> AsyncIterator[Finding]:
     yield await _model(gateway, "fast", fast)
     if strong != fast:
         yield await _model(gateway, "strong", strong)
+    await gateway.close()
 
     caps, spent = gateway.budget.daily(fast)
     for unit in ("usd", "calls", "tokens"):
@@ -76,7 +77,7 @@ async def _findings(config: Config) -> AsyncIterator[Finding]:
             f"{shown(unit, left)} left of {shown(unit, getattr(caps, unit))} for 24 hours.{fix}",
         )
     for entry in check_entries():
-        yield entry.ok, entry.host, f"{entry.detail} {entry.fix}".strip()
+        yield entry.ok, entry.host, entry.detail + (f". Fix: {entry.fix}" if entry.fix else "")
 
 
 async def _sandbox(config: Config) -> Finding:

@@ -32,6 +32,10 @@ class ChatBackend(ABC):
     async def _post(self, body: dict[str, Any]) -> tuple[Any, float | None]:
         """The response as plain JSON, and its cost where that is known."""
 
+    @abstractmethod
+    async def close(self) -> None:
+        """Close its connections, or they are reported as leaks when a program that called `ask` ends."""
+
     async def send(self, call: Call) -> Reply:
         body: dict[str, Any] = {"messages": call.messages, self._reply_cap_name: call.max_tokens}
         if call.schema and call.schema.get("type") == "object":  # Providers bind no other kind of value.

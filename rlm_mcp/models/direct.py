@@ -33,9 +33,7 @@ class Direct(ChatBackend):
             base_url=self._settings.api_base, api_key=key, max_retries=0, timeout=None,
             http_client=openai.DefaultAioHttpClient(),
         )  # fmt: skip
-        prices = json.loads(
-            importlib.metadata.distribution("litellm").locate_file(_PRICE_LIST).read_text("utf-8")
-        )
+        prices = json.loads(importlib.metadata.distribution("litellm").locate_file(_PRICE_LIST).read_bytes())
         return profile_from(prices.get(self._model, {}))
 
     async def _post(self, body: dict[str, Any]) -> tuple[Any, float | None]:
@@ -43,3 +41,6 @@ class Direct(ChatBackend):
             "/chat/completions", body={"model": self._model, **body}, cast_to=object
         )
         return response, None
+
+    async def close(self) -> None:
+        await self._client.close()

@@ -9,6 +9,7 @@ from typing import Any
 from rlm_mcp.errors import ModelError, OverBudget
 from rlm_mcp.models.budget import Budget, cost
 from rlm_mcp.models.cache import Cache
+from rlm_mcp.models.chat import ChatBackend
 from rlm_mcp.models.endpoint import NO_MODEL, Endpoint, Messages
 from rlm_mcp.models.request import Batch, Payer, Request
 from rlm_mcp.settings import Config
@@ -125,7 +126,14 @@ class Gateway:
         if self._asking.get(key) is task:
             del self._asking[key]
 
-    async def land(self, seconds: float) -> None:
+    async def close(self, seconds: float = 0) -> None:
         """Give calls that are in flight, and so paid for, time to reach the cache."""
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*self._tasks, return_exceptions=True), seconds)
+        for endpoint in self._endpoints.values():
+            if (
+                isinstance(endpoint.backend, ChatBackend)
+                and endpoint.ready.done()
+                and not endpoint.ready.exception()
+            ):
+                await endpoint.backend.close()

@@ -92,7 +92,7 @@ def _download(repo: str, report: Callable[[str], None]) -> Path:
 
     class Progress(tqdm):
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **{**options, "disable": True})
+            super().__init__(*arguments, **{**options, "disable": True})  # type: ignore[no-untyped-call]
             self._counts_bytes, self._done = options.get("unit") == "B", 0
 
         def update(self, n: float | None = 1) -> None:

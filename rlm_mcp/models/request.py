@@ -23,10 +23,9 @@ _RETRIES = {"rate_limit": 12, "unavailable": 4, "timeout": 1}
 _FIRST_BACKOFF, _LONGEST_BACKOFF, _LONGEST_PAUSE = 0.25, 20, 300
 _GIVE_UP_AFTER = 8
 _ADVICE = {
-    "auth": "The key or login was refused. Ask the user to check RLM_API_KEY, or the provider's own API key variable.",
+    "auth": "The key was refused. Ask the user to check RLM_API_KEY, or the provider's own API key variable.",
     "unknown_model": "Ask the user to check RLM_MODEL and RLM_API_BASE.",
     "quota": "The account has no credit or quota left. Tell the user.",
-    "declined": "The host or the user declined to sample.",
     "too_long": "The text is over the model's context limit: use smaller chunks.",
 }
 _TRACED_CHARACTERS = 600
@@ -72,12 +71,13 @@ class Request:
     cached: bool = False
     in_flight: bool = False
     abandoned: bool = False
+    _started: float = 0
     _retries: int = 0
     _replies: list[Reply] = field(default_factory=list)
     """What was billed."""
 
     async def run(self) -> None:
-        started = time.time()
+        self._started = time.time()
         try:
             if too_long := self.batch.endpoint.too_long(self.messages):
                 raise too_long
@@ -94,13 +94,14 @@ class Request:
                 or self._replies
                 or (self.failure and (self._retries or self.failure is not self.batch.halt))
             ):
-                self._record(started)
+                self._record()
 
     async def _with_retries(self) -> str:
         batch, limiter = self.batch, self.batch.endpoint.limiter
         while True:
             async with limiter.slot():
                 sent = time.monotonic()
+                self._started = self._started if self._retries else time.time()
                 try:
                     return await self._once()
                 except CallFailed as failure:
@@ -124,7 +125,9 @@ class Request:
             batch.unreachable += 1
             wait = f", and asks for a wait of {failure.retry_after:,.0f} s" if failure.retry_after else ""
             message = f"{batch.endpoint.name} still fails after {self._retries} retries{wait}: {message}"
-        final = CallFailed(failure.kind, f"{_ADVICE.get(failure.kind, '')} {message}".strip())
+        # A host's CLI has a login, not a key, and its own message says how to mend that.
+        advice = "" if batch.endpoint.name.startswith("host/") else _ADVICE.get(failure.kind, "")
+        final = CallFailed(failure.kind, f"{advice} {message}".strip())
         if (
             failure.kind in ("auth", "unknown_model", "quota", "declined")
             or batch.unreachable >= _GIVE_UP_AFTER
@@ -202,14 +205,14 @@ class Request:
         except sqlite3.Error as error:
             logger.warning("A call stays in the ledger at what it reserved: %s", error)
 
-    def _record(self, started: float) -> None:
+    def _record(self) -> None:
         prices = [reply.usd for reply in self._replies]
         reply = self.text or (self._replies[-1].text if self._replies else None)
         self.batch.payer.record(
             "call",
             model=self.batch.endpoint.name,
-            started=round(started, 4),
-            seconds=round(time.time() - started, 4),
+            started=round(self._started, 4),
+            seconds=round(time.time() - self._started, 4),
             messages=[
                 {**m, "content": excerpt(m["content"], _TRACED_CHARACTERS)} for m in self.messages[-2:]
             ],

@@ -60,3 +60,6 @@ class LiteLlm(ChatBackend):
             model=self._name, max_retries=0, drop_params=True, timeout=_NO_TIMEOUT, **self._options, **body
         )
         return response.model_dump(), response._hidden_params.get("response_cost") or None
+
+    async def close(self) -> None:
+        await self._litellm.close_litellm_async_clients()

@@ -2,13 +2,12 @@
 
 import asyncio
 import pickle
-import shutil
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from rlm_mcp import home
 from rlm_mcp.errors import BadInput, RlmError
@@ -34,13 +33,6 @@ class Answer:
         return replies.as_text(self.value)
 
 
-@dataclass(frozen=True)
-class Piped:
-    """Bytes that are to be read as a file would be."""
-
-    stream: BinaryIO
-
-
 def ask(question: str, data: Any = None, *, session: str = "", **settings: Any) -> Answer:
     """Answer `question` about `data`: a text, a Path or a list of Paths, or other plain data.
 
@@ -54,13 +46,19 @@ def ask(question: str, data: Any = None, *, session: str = "", **settings: Any) 
 
 
 async def answer(
-    config: Config, question: str, data: Any, name: str, watch: Callable[[Event], None] | None = None
+    config: Config,
+    question: str,
+    data: Any,
+    name: str,
+    watch: Callable[[Event], None] | None = None,
+    scratch: Path | None = None,
 ) -> Answer:
     if not question.strip():
         raise BadInput("The question is empty.")
     if data is None and not name:
         raise BadInput("There is no input. Give a file, folder or glob, or name a session to follow up on.")
     sessions = Sessions(config, run_children)
+    sessions.services.workspace.granted += [scratch.resolve()] if scratch else []
     try:
         await sessions.services.gateway.endpoint(
             "strong", lambda status: watch and watch({"type": "status", "text": status})
@@ -71,7 +69,11 @@ async def answer(
             session.account.trace.listeners.append(watch)
         shape = await _take_input(session.run, data)
         session.run.record("question", question=excerpt(question, 20_000), input=shape)
-        completion = await solve(session.run, question, "\n".join([*session.run.take_notices(), shape]))
+        try:
+            completion = await solve(session.run, question, "\n".join([*session.run.take_notices(), shape]))
+        except BaseException as error:
+            session.run.record("no_answer", error=str(error) or "Stopped.")
+            raise
         return Answer(completion["answer"], completion["receipt"], session.name)
     finally:
         await sessions.close()
@@ -91,14 +93,9 @@ async def _take_input(run: Run, data: Any) -> str:
         loaded = await run.perform(Job("gather", {"paths": [str(path.absolute()) for path in paths]}))
         return f"`context`: {_text_of(loaded)}"
     with tempfile.NamedTemporaryFile(dir=home.private_folder()) as file:
-        if raw := isinstance(data, Piped):
-            shutil.copyfileobj(data.stream, file)
-        else:
-            pickle.dump(data, file)
+        pickle.dump(data, file)
         file.flush()
-        return (
-            f"`context`: {_text_of(await run.receive(Path(file.name), 'stdin' if raw else 'context', raw))}"
-        )
+        return f"`context`: {_text_of(await run.receive(Path(file.name), source='context'))}"
 
 
 def _text_of(outcome: Outcome) -> str:

@@ -17,7 +17,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.shared.message import ServerMessageMetadata
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from rlm_mcp.sessions.job import Job
+from rlm_mcp.sessions.job import Job, first_of
 
 Context = ServerRequestContext[Any, Any]
 
@@ -123,11 +123,7 @@ class Rounds:
             while not call.work.done():
                 mail = asyncio.create_task(host.mailbox.has_mail.wait())
                 try:
-                    await asyncio.wait(
-                        [call.work, mail],
-                        timeout=deadline - time.monotonic(),
-                        return_when=asyncio.FIRST_COMPLETED,
-                    )
+                    await first_of(call.work, mail, timeout=deadline - time.monotonic())
                 finally:
                     mail.cancel()
                 if time.monotonic() >= deadline or (

@@ -1,6 +1,7 @@
 """`rlm_session`. None of it queues, or needs the worker."""
 
 import asyncio
+import dataclasses
 import time
 
 from rlm_mcp.clipping import brief
@@ -9,7 +10,7 @@ from rlm_mcp.models.budget import shown
 from rlm_mcp.server.host import Host
 from rlm_mcp.server.tools import Manage
 from rlm_mcp.server.waiting import wait_again
-from rlm_mcp.sessions.job import Outcome
+from rlm_mcp.sessions.job import Outcome, first_of
 from rlm_mcp.sessions.manager import Sessions
 from rlm_mcp.sessions.session import Session
 
@@ -23,19 +24,16 @@ async def manage(sessions: Sessions, session: Session, arguments: Manage, host: 
         case "cancel":
             if not (stopped := session.cancel_all()):
                 return Outcome("ok", "Nothing is running.")
-            await asyncio.wait(
-                [*(turn.task for turn in stopped[:1]), host.time_up], return_when=asyncio.FIRST_COMPLETED
-            )
+            await first_of(stopped[0].task, host.time_up)
             if not stopped[0].task.done():
                 return Outcome("cancelled", "Cancelled. The step will not begin.")
-            ended = stopped[0].task.result()
-            return Outcome(ended.state, ended.text, ended.facts, ended.completion, ended.seconds)
+            return dataclasses.replace(stopped[0].task.result(), undone=False)
         case "reset":
             await session.reset()
             return Outcome("ok", "The variables are dropped. Spend, caps and cached replies stay.")
         case "close":
             closing = asyncio.create_task(sessions.put_away(session))
-            await asyncio.wait([closing, host.time_up], return_when=asyncio.FIRST_COMPLETED)
+            await first_of(closing, host.time_up)
             if not closing.done():
                 return Outcome("ok", "Still saving. The session closes when that is done.")
             closing.result()

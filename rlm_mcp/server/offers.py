@@ -11,6 +11,7 @@ import mcp_types as types
 from rlm_mcp.errors import RlmError
 from rlm_mcp.models.backend import Call, CallFailed, Reply
 from rlm_mcp.server.host import Host, HostError, Mailbox
+from rlm_mcp.sessions.job import first_of
 from rlm_mcp.workspace import OutsideRoots, Workspace
 
 _ROOTS_SECONDS = 10
@@ -32,7 +33,7 @@ async def ask_leave(workspace: Workspace, path: str, host: Host) -> None:
     except OutsideRoots as outside:
         if outside.path.exists():
             asking = asyncio.create_task(_ask_leave(workspace, outside.path, host.mailbox))
-            await asyncio.wait([asking, host.time_up], return_when=asyncio.FIRST_COMPLETED)
+            await first_of(asking, host.time_up)
     except (RlmError, ValueError):
         pass
 
@@ -66,6 +67,6 @@ async def sample(mailbox: Mailbox, call: Call) -> Reply:
     try:
         result: types.CreateMessageResult = await mailbox.ask(types.CreateMessageRequest(params=params))
     except HostError as error:
-        raise CallFailed("declined", str(error)) from None
+        raise CallFailed("declined", f"The host or the user declined to sample: {error}") from None
     text = result.content.text if isinstance(result.content, types.TextContent) else ""
     return Reply(text, "length" if result.stop_reason == "maxTokens" else "stop")

@@ -4,7 +4,7 @@ import asyncio
 
 from rlm_mcp.guide import replies
 from rlm_mcp.server.host import Host
-from rlm_mcp.sessions.job import Outcome
+from rlm_mcp.sessions.job import Outcome, first_of
 from rlm_mcp.sessions.session import Session, Turn
 
 
@@ -18,7 +18,7 @@ async def wait_for_turn(session: Session, turn: Turn, host: Host) -> Outcome:
 
 async def wait_again(session: Session, turn: Turn, host: Host) -> Outcome:
     host.job = turn.job
-    await asyncio.wait([turn.task, host.time_up], return_when=asyncio.FIRST_COMPLETED)
+    await first_of(turn.task, host.time_up)
     if turn.task.done():
         if session.overdue is turn:
             session.overdue = None

@@ -67,7 +67,7 @@ class Sessions:
         sessions = list(self._open.values())
         stopping = [asyncio.create_task(session.stop_all()) for session in sessions]
         await asyncio.gather(
-            *(session.run.save() for session in sessions), self.services.gateway.land(_LANDING_SECONDS)
+            *(session.run.save() for session in sessions), self.services.gateway.close(_LANDING_SECONDS)
         )
         await asyncio.gather(*stopping)
         await asyncio.gather(*(session.run.save() for session in sessions))

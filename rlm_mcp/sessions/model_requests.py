@@ -9,7 +9,7 @@ from rlm_mcp.errors import OverLimit, ProtocolError
 from rlm_mcp.models.gateway import Gateway, Prompt
 from rlm_mcp.models.request import Payer, Request
 from rlm_mcp.protocol import Message
-from rlm_mcp.sessions.job import Job
+from rlm_mcp.sessions.job import Job, first_of
 from rlm_mcp.sessions.link import Link, field
 
 MAX_QUEUED_CALLS = 100_000
@@ -37,7 +37,7 @@ async def until_hung_up(link: Link, work: Coroutine[Any, Any, None]) -> None:
     """Do `work`, unless the worker stops waiting for it."""
     tasks = [asyncio.create_task(work), asyncio.create_task(link.hung_up())]
     try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        await first_of(*tasks)
     finally:
         for task in tasks:
             task.cancel()

@@ -12,7 +12,7 @@ from rlm_mcp.errors import BadInput, ProtocolError, RlmError
 from rlm_mcp.guide import replies
 from rlm_mcp.models.request import Payer
 from rlm_mcp.protocol import Message
-from rlm_mcp.sessions.job import Job, Outcome
+from rlm_mcp.sessions.job import Job, Outcome, first_of
 from rlm_mcp.sessions.requests import Requests
 from rlm_mcp.sessions.sandbox import Sandbox
 from rlm_mcp.sessions.services import Account, Services
@@ -97,10 +97,10 @@ class Run:
             self.snapshots.changed(self._sandbox, self.steps, outcome.facts.get("changed", []))
         return outcome
 
-    async def receive(self, path: Path, source: str = "", raw: bool = False) -> Outcome:
-        """Have the worker read a file, which the server never does, as `context`: a pickle, unless `raw`."""
+    async def receive(self, path: Path, source: str = "") -> Outcome:
+        """Have the worker unpickle a file as `context`. The server never reads it."""
         self._requests.handed = path
-        return await self.perform(Job("receive", {"source": source, "raw": raw}))
+        return await self.perform(Job("receive", {"source": source}))
 
     def take_notices(self) -> list[str]:
         notices, self.notices = self.notices, []
@@ -184,7 +184,7 @@ class Run:
         try:
             while not answer.done() and not cause:
                 patience = min(max(limit - job.own_seconds(), 0.01), _WATCH_SECONDS)
-                await asyncio.wait([answer, job.stop], timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+                await first_of(answer, job.stop, timeout=patience)
                 if not answer.done():
                     cause = (
                         "cancelled" if job.stop.done() else "timeout" if job.own_seconds() >= limit else ""
@@ -213,7 +213,9 @@ class Run:
         if reply.interrupted and not reply.completion:
             text = "\n".join(filter(None, [reply.text, replies.stopped(cause, limit, settings, kept=True)]))
             return Outcome("cancelled" if cause == "cancelled" else "error", text, facts, undone=True)
-        return Outcome(reply.state, reply.text, facts, reply.completion and reply.completion.model_dump())
+        return Outcome(
+            reply.state, reply.text, facts, reply.completion.model_dump() if reply.completion else None
+        )
 
     async def _roll_back(self, sandbox: Sandbox, job: Job, cause: str, limit: float) -> Outcome:
         printed = None if cause == "overgrown" or job.tool == "open" else await sandbox.take_over()

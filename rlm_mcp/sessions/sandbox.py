@@ -84,7 +84,8 @@ class Sandbox:
         with channel, theirs:
             self._keeper = await asyncio.create_subprocess_exec(
                 sys.executable, "-I", "-X", "utf8", "-c", _BOOT, json.dumps(options), *user_site,
-                stdin=theirs, stdout=theirs, stderr=theirs, pass_fds=[channel.fileno()],
+                stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=theirs.fileno(),
+                pass_fds=[channel.fileno()],
                 env={}, cwd="/", start_new_session=True,
             )  # fmt: skip
         self._channel.setblocking(False)

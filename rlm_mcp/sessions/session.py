@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rlm_mcp import __version__
 from rlm_mcp.errors import OverLimit
-from rlm_mcp.sessions.job import Job, Outcome
+from rlm_mcp.sessions.job import Job, Outcome, first_of
 from rlm_mcp.sessions.run import READ_ONLY, Run
 from rlm_mcp.sessions.services import Account, Services
 from rlm_mcp.sessions.snapshots import Snapshots
@@ -69,7 +69,7 @@ class Session:
     async def _take(self, turn: Turn, earlier: list[asyncio.Task[Outcome]]) -> Outcome:
         try:
             while (waiting := [task for task in earlier if not task.done()]) and not turn.job.stop.done():
-                await asyncio.wait([*waiting, turn.job.stop], return_when=asyncio.FIRST_COMPLETED)
+                await first_of(*waiting, turn.job.stop)
             if turn.job.stop.done():
                 return Outcome(
                     "error" if turn.refusal else "cancelled",

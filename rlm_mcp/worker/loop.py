@@ -6,7 +6,6 @@ import os
 import select
 import signal
 import sys
-import threading
 import time
 from types import FrameType
 from typing import NoReturn
@@ -52,7 +51,7 @@ def serve(channel: int, canary: str, confined: bool, guarded: bool, memory_mb: i
             select.select([server.socket], [], [], _PAUSE_BEFORE_FORK)
             server = checkpoint(server, command["id"], output)
             # A thread that a cell left spinning ends this process, and the standby goes on without it.
-            signal.setitimer(signal.ITIMER_PROF, command["seconds"] if threading.active_count() > 1 else 0)
+            signal.setitimer(signal.ITIMER_PROF, command["seconds"] if len(_threads()) > 1 else 0)
     except MemoryError:
         os._exit(OUT_OF_MEMORY_EXIT)
     finally:
@@ -67,7 +66,7 @@ class _Worker:
     def run(self, command: Message) -> Message:
         self._prepare()
         before = {name: id(value) for name, value in namespace.own_variables().items()}
-        threads = set(threading.enumerate())
+        threads = _threads()
         reply: Message = {"state": "ok"}
         error = ""
         try:
@@ -88,7 +87,7 @@ class _Worker:
             reply.update(state="complete", completion=completion.record)
             reply["text"], error = completion.shown(command["room"] * 3 // 4), ""
         if self._interrupted:
-            reply.update(interrupted=True, threads_left=_outlive(set(threading.enumerate()) - threads))
+            reply.update(interrupted=True, threads_left=_outlive(threads))
         reply["changed"] = [
             name for name in namespace.data_names() if before.get(name) != id(namespace.variables.get(name))
         ]
@@ -145,8 +144,15 @@ def _give_up_if_full() -> None:
     os._exit(OUT_OF_MEMORY_EXIT)
 
 
-def _outlive(threads: set[threading.Thread]) -> bool:
-    deadline = time.monotonic() + 0.2
-    for thread in threads:
-        thread.join(max(deadline - time.monotonic(), 0))
-    return any(thread.is_alive() for thread in threads)
+def _threads() -> set[int]:
+    # Not threading.enumerate: an interrupted join marks a running thread as ended.
+    return set(sys._current_frames())
+
+
+def _outlive(earlier: set[int]) -> bool:
+    """Whether threads that the stopped step began are still there after a moment."""
+    for _ in range(20):
+        if _threads() <= earlier:
+            return False
+        time.sleep(0.01)
+    return True

@@ -38,7 +38,7 @@ def _items(name: str, value: Collection[object], offset: int, limit: int, room: 
     wanted = max(min(limit or len(value), len(value) - offset), 1)
     share = min(max(room // wanted - 40, _SHORTEST_ITEM), room // 2)
     pairs = value.items() if isinstance(value, Mapping) else enumerate(value)
-    lines = []
+    lines: list[str] = []
     for key, item in islice(pairs, offset, offset + wanted):
         text, whole = bounded_repr(item, share)
         label = f"[{bounded_repr(key, _SHORTEST_ITEM)[0]}]"

@@ -21,7 +21,7 @@ _CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 def install() -> None:
     builtins.open = io.open = _open_file
-    os.open, os.scandir, os.listdir = _open_descriptor, _scan, _list  # type: ignore[assignment]
+    os.open, os.scandir, os.listdir = _open_descriptor, _scan, _list
     sqlite3.connect = sqlite3.dbapi2.connect = _connect_in_memory
     # These kept the originals when they were imported.
     for module, name in (("tokenize", "_builtin_open"), ("bz2", "_builtin_open"), ("tarfile", "bltn_open")):

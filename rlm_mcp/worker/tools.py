@@ -23,11 +23,10 @@ from rlm_mcp.worker.helpers import (  # noqa: F401  Importing a helper puts it i
     mapping,
     searching,
 )
-from rlm_mcp.worker.link import Link, Upload, stored
+from rlm_mcp.worker.link import Link, Upload
 from rlm_mcp.worker.namespace import free_name, look_up, variables
 from rlm_mcp.worker.output import bounded_repr
 from rlm_mcp.worker.paging import page
-from rlm_mcp.worker.readers.formats import Reader
 from rlm_mcp.worker.results import Failure, Results, Stopped
 from rlm_mcp.worker.shape import describe, summary
 from rlm_mcp.worker.texts import remember, texts_in
@@ -51,11 +50,8 @@ def _open(cwd: str, helpers: dict[str, str], may_recurse: bool, texts: list[str]
     return {"facts": {"missing": {} if texts is None else restore.restore(texts)}}
 
 
-def _receive(source: str, raw: bool) -> Message:
-    with stored("input") as file:
-        data = (
-            Reader(source, file, None, asked_for=source).whole().text if raw else children.receive_input(file)
-        )
+def _receive(source: str) -> Message:
+    data = children.receive_input()
     if source and isinstance(data, str):
         data = remember(source, loading.normalise_newlines(data))
     variables["context"] = data

@@ -94,7 +94,11 @@ class _Handler(BaseHTTPRequestHandler):
         with provider.lock:
             provider.in_flight += 1
             provider.most_in_flight = max(provider.most_in_flight, provider.in_flight)
-            provider.requests.append(asked := Asked(body, dict(self.headers), provider.in_flight))
+            provider.requests.append(
+                asked := Asked(
+                    body, {name.lower(): value for name, value in self.headers.items()}, provider.in_flight
+                )
+            )
         try:
             said = provider.script(asked)
         except Exception as error:

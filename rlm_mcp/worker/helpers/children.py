@@ -14,7 +14,7 @@ from rlm_mcp.worker.helpers.calls import account_for
 from rlm_mcp.worker.helpers.covering import is_tracked, merged
 from rlm_mcp.worker.helpers.prompts import items_of, leaves, to_json
 from rlm_mcp.worker.helpers.structured import Invalid, Schema
-from rlm_mcp.worker.link import Link, Upload
+from rlm_mcp.worker.link import Link, Upload, stored
 from rlm_mcp.worker.results import Failure, Results, Stopped
 from rlm_mcp.worker.state import note, public, state
 from rlm_mcp.worker.texts import Chunk, Source, Text
@@ -115,7 +115,7 @@ def _hand_over(item: Any, link: Link) -> list[Source]:
     return list(pickler.sources)
 
 
-def receive_input(file: io.BufferedReader) -> Any:
+def receive_input() -> Any:
     """In the child: what the parent, or `rlm_mcp.ask`, handed over."""
 
     class Receiver(pickle.Unpickler):
@@ -126,7 +126,8 @@ def receive_input(file: io.BufferedReader) -> Any:
                 state.sources.setdefault(source.path, []).append(source)
             return _handed_sources[int(number)]
 
-    data = Receiver(file).load()
+    with stored("input") as file:
+        data = Receiver(file).load()
     citing.handed[:] = [piece for piece in leaves(data) if isinstance(piece, Text)]
     return data
 

@@ -68,7 +68,7 @@ def _checked(strategy: str, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _spans(text: str, strategy: str, options: dict[str, Any]) -> chunkers.Split:
-    window, overlap = options.get("size", options.get("lines")), options["overlap"]
+    window, overlap = options["lines" if strategy == "lines" else "size"], options["overlap"]
     if 0 < overlap < window and len(text) * window // (window - overlap) > memory_limit():
         raise OverLimit(
             f"With overlap {overlap:,} of {window:,}, the chunks would not fit in memory. Lower it."

@@ -143,7 +143,7 @@ def _from_disk(path: str) -> list[Text]:
 
 
 def _record(source: str, first: int, last: int, quote: str, index: Any) -> dict[str, Any]:
-    lines = []
+    lines: list[tuple[int, str]] = []
     if index:
         shift = getattr(index.text, "start_line", 1) - 1
         number = max(first - _LINES_AROUND, shift + 1)
@@ -151,7 +151,7 @@ def _record(source: str, first: int, last: int, quote: str, index: Any) -> dict[
         while start < len(index.text) and number <= last + _LINES_AROUND and len(lines) < _MOST_LINES:
             end = index.text.find("\n", start) + 1 or len(index.text) + 1
             lines.append(
-                [number, index.text[start : min(end - 1, start + 300)] + "…" * (end - 1 > start + 300)]
+                (number, index.text[start : min(end - 1, start + 300)] + "…" * (end - 1 > start + 300))
             )
             start, number = end, number + 1
     return {"source": source, "first": first, "last": last, "quote": brief(quote, 500), "lines": lines}

@@ -1,0 +1,178 @@
+"""Each runs on both paths: through litellm, and straight to an OpenAI-style endpoint."""
+
+import random
+import socket
+import time
+import uuid
+from collections import Counter
+
+import pytest
+
+from tests.support.provider import Provider, Say
+from tests.support.server import Server, environment
+
+COUNT = '{"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}'
+
+
+@pytest.fixture(scope="module", params=["hosted_vllm/scripted", "openai/scripted"], ids=["litellm", "direct"])
+def pair(request, tmp_path_factory):
+    with Provider() as provider:
+        settings = {
+            "model": request.param,
+            "api_base": provider.url,
+            "api_key": "sk-scripted-secret",
+            "call_timeout": 8,
+        }
+        server = Server(
+            tmp_path_factory.mktemp("root"), environment(tmp_path_factory.mktemp("home"), **settings)
+        )
+        server.ok("llm_query", query="warm up")
+        yield server, provider
+        server.stop()
+        assert not server.stray_output
+
+
+@pytest.fixture
+def model(pair):
+    """The provider, with `batch(items)`, which asks a question that no other test does."""
+    server, provider = pair
+    provider.requests.clear()
+    query = f"question {uuid.uuid4()}"
+    provider.server, provider.query = server, query
+    provider.batch = lambda items, **more: server.call(
+        "llm_batch", query=query, items=items, into="r", **more
+    )
+    provider.values = lambda: server.value("[v.kind if isinstance(v, Failure) else v for v in r]")
+    return provider
+
+
+def test_results_keep_input_order_and_only_failures_are_sent_again(model):
+    faults = {"2": "", "4": Say("no good", 400)}
+    model.script = lambda asked: (
+        time.sleep(random.random() / 10) or faults.get(asked.data, f"got {asked.data}")
+    )
+    reply = model.batch(list("012345"))
+    assert "4 of 6 answered" in reply and "no good" in reply and "failures open" in reply.footer
+    assert model.values() == ["got 0", "got 1", "empty", "got 3", "bad_request", "got 5"]
+    assert model.server.value("r.failed") == [2, 4] and len(model.requests) == 6
+    faults.clear()
+    assert "6 of 6 answered (4 from the cache)" in model.batch(list("012345"))
+    assert sorted(asked.data for asked in model.requests[6:]) == ["2", "4"]
+    model.batch(list("01"), fresh=True)
+    assert len(model.requests) == 10
+
+
+def test_calls_that_fail_once_are_all_answered(model):
+    seen = Counter()
+
+    def flaky(asked):
+        seen[asked.data] += 1
+        number = int(asked.data)
+        return (
+            Say("oops", [500, 502, 503, 429][number % 4])
+            if number % 5 == 0 and seen[asked.data] == 1
+            else asked.data
+        )
+
+    model.script = flaky
+    items = [str(n) for n in range(100)]
+    assert len(model.batch(items).text) < 1000
+    assert model.values() == items and len(model.requests) == 120
+
+
+def test_a_rate_limit_is_waited_out_and_concurrency_falls(model):
+    refused = {}
+
+    def crowded(asked):
+        if asked.in_flight > 3:
+            refused[asked.data] = asked.at
+            return Say("slow down", 429, headers={"Retry-After": "1"})
+        time.sleep(0.05)
+        return "too soon" if asked.at - refused.get(asked.data, 0) < 1 else "fine"
+
+    model.script = crowded
+    model.batch([str(n) for n in range(40)])
+    assert model.values() == ["fine"] * 40 and refused and len(model.requests) < 40 + 45
+
+
+def test_a_bad_key_stops_the_batch_early_and_is_not_shown(start, pair, provider):
+    provider.script = lambda asked: Say(f"Incorrect key {asked.headers['authorization']}", 401)
+    name = pair[0].ok("rlm_session").text.partition("fast ")[2].partition(",")[0]
+    reply = start(model=name, api_base=provider.url, api_key="sk-scripted-secret").call(
+        "llm_batch", query="q", items=list(map(str, range(200)))
+    )
+    assert (
+        reply.is_error
+        and "RLM_API_KEY" in reply
+        and "sk-scripted" not in reply
+        and "| 0 calls" in reply.footer
+    )
+    assert len(provider.requests) <= 8
+
+
+@pytest.mark.parametrize(
+    ("said", "item", "kind", "named"),
+    [
+        (Say("half", finish="length"), "x", "cut_off", "RLM_OUTPUT_TOKENS"),
+        (Say("fine", prompt_tokens=4096), "some words " * 20_000, "clipped", "4,096 tokens"),
+        (Say("fine", prompt_tokens=4096), "x" * 200_000, "clipped", "4,096 tokens"),
+        (Say("", finish="content_filter"), "x", "refused", "filter"),
+        (Say("<think>never ends"), "x", "empty", "empty"),
+        (Say("This model's maximum context length is 8192 tokens", 400), "x", "too_long", "8192"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
+)
+def test_a_reply_that_is_no_whole_answer_is_a_failure(model, said, item, kind, named):
+    model.script = lambda asked: said
+    assert named in model.batch([item]) and model.values() == [kind] and len(model.requests) == 1
+
+
+def test_json_is_found_after_thinking_and_in_a_fence(model):
+    model.script = lambda asked: '<think>{"n": 1}?</think>\nHere:\n```json\n{"n": 3}\n```'
+    model.batch(["x"], schema=COUNT)
+    assert model.values() == [{"n": 3}] and len(model.requests) == 1
+    assert model.requests[0].body["response_format"]["json_schema"]["schema"]["required"] == ["n"]
+
+
+def test_bad_json_gets_bounded_repair_and_is_not_kept(model):
+    model.script = lambda asked: (
+        {"n": 5} if asked.data == "learns" and "not valid" in asked.last else {"n": "many"}
+    )
+    assert "'many' is not of type 'integer'" in model.batch(["learns", "never"], schema=COUNT)
+    assert model.values() == [{"n": 5}, "schema"] and len(model.requests) == 2 + 3
+    model.script = lambda asked: {"n": 6}
+    model.batch(["learns", "never"], schema=COUNT)
+    assert model.values() == [{"n": 5}, {"n": 6}] and len(model.requests) == 6
+
+
+def test_an_endpoint_that_cannot_bind_a_schema_is_asked_in_words(model):
+    model.script = lambda asked: (
+        Say("response_format is not supported", 400) if "response_format" in asked.body else {"n": 1}
+    )
+    model.batch(["x"], schema=COUNT)
+    assert model.values() == [{"n": 1}]
+
+
+def test_a_call_that_hangs_meets_its_deadline_and_is_tried_again(model):
+    model.script = lambda asked: time.sleep(20) if len(model.requests) == 1 else "second try"
+    model.batch(["x"])
+    assert model.values() == ["second try"]
+
+
+def test_duplicates_are_asked_once(model):
+    model.script = lambda asked: time.sleep(0.1) or "same"
+    model.batch(["x"] * 10)
+    assert model.values() == ["same"] * 10 and len(model.requests) == 1
+
+
+def test_a_provider_that_is_down_fails_the_batch_and_not_the_server(start, with_model):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        server = start(**{**with_model, "api_base": f"http://127.0.0.1:{unused.getsockname()[1]}/v1"})
+        reply = server.call("llm_batch", query="q", items=list(map(str, range(500))))
+    assert reply.is_error and "500 unavailable" in reply and "| 0 calls" in reply.footer
+
+
+def test_an_unknown_provider_is_named(start):
+    reply = start(model="nobody/nothing").call("llm_query", query="q")
+    assert reply.is_error and "no provider" in reply and "RLM_MODEL" in reply

@@ -1,0 +1,90 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.provider import Say
+from tests.support.server import COMMAND, environment
+
+
+def root(*steps):
+    return lambda asked: f"```repl\n{steps[min(asked.step, len(steps) - 1)]}\n```"
+
+
+def test_the_answer_goes_to_stdout_and_the_receipt_to_stderr(cli, with_model, provider):
+    provider.script = root("print(len(context))", "rlm_complete('café', ['stdin:2: café'])")
+    done = cli("ask", "Which?", "-", stdin="private words\r\ncafé\r\n", **with_model)
+    assert (done.returncode, done.stdout) == (0, "café\n") and "1 checked (stdin:2)" in done.stderr
+    assert "private words" not in str(provider.requests) and provider.requests[1].last.startswith("19\n")
+
+
+def test_named_paths_may_be_anywhere_and_a_session_takes_follow_ups(
+    cli, tmp_path, workspace, with_model, provider
+):
+    for path in (tmp_path / "outside.txt", tmp_path / "beside.txt", workspace / "a.txt"):
+        path.write_text(path.stem)
+    provider.script = root(f"kept = sorted(context.values()); open('{tmp_path}/beside.txt')", "FINAL(kept)")
+    assert (
+        cli("ask", "First", tmp_path / "outside.txt", "a.txt", "--session", "talk", **with_model).stdout
+        == '["a", "outside"]\n'
+    )
+    assert "outside the roots" in provider.requests[1].last
+    provider.script = root("FINAL(kept[1])")
+    assert cli("ask", "Second", "--session", "talk", **with_model).stdout == "outside\n"
+    assert "kept: list" in provider.requests[-1].last
+
+
+@pytest.mark.parametrize(
+    ("script", "settings", "cause"),
+    [
+        (root("print('a guess')"), {"max_steps": 3}, "RLM_MAX_STEPS"),
+        (root("print('a guess')"), {"max_calls": 3}, "RLM_MAX_CALLS"),
+        (lambda asked: Say("no", 401), {}, "RLM_API_KEY"),
+    ],
+    ids=["steps", "budget", "key"],
+)
+def test_a_run_that_ends_without_an_answer_says_so(cli, with_model, provider, script, settings, cause):
+    provider.script = script
+    done = cli("ask", "Which?", "-", "--json", stdin="text", **with_model, **settings)
+    assert done.returncode == 1 and json.loads(done.stdout)["answer"] is None and cause in done.stderr
+    if settings:
+        assert ["last step" in asked.last for asked in provider.requests] == [False, False, True]
+
+
+def test_a_missing_file_costs_nothing(cli, with_model, provider):
+    done = cli("ask", "Which?", "nothing.txt", **with_model)
+    assert (
+        done.returncode == 1 and "No such file" in done.stderr and not done.stdout and not provider.requests
+    )
+
+
+def test_a_terminal_shows_progress(workspace, home, with_model, provider):
+    (workspace / "a.txt").write_text("text")
+    provider.script = root("FINAL('\\x1b[31mred')")
+    ours, theirs = pty.openpty()
+    options = {"cwd": workspace, "env": environment(home, **with_model), "stdout": theirs, "stderr": theirs}
+    subprocess.run([*COMMAND, "ask", "Which?", "a.txt"], check=True, **options)
+    screen = os.read(ours, 65536).decode()
+    assert "1 model calls" in screen and "red" in screen and "\x1b[31m" not in screen
+
+
+def test_from_python_even_inside_a_running_loop(workspace, home, with_model, provider):
+    provider.script = root("FINAL(sum(row['n'] for row in context))")
+    program = """
+import asyncio, rlm_mcp
+async def notebook():
+    answer = rlm_mcp.ask("Total?", [{"n": 1}, {"n": 2}], max_steps=2)
+    print(answer.value, answer.receipt["usage"]["calls"], answer)
+asyncio.run(notebook())
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program],
+        cwd=workspace,
+        env=environment(home, **with_model),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.stdout, done.stderr) == ("3 1 3\n", "")

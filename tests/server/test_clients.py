@@ -1,0 +1,192 @@
+"""The SDK's own client, in both eras of the protocol, over stdio and HTTP."""
+
+import asyncio
+import contextlib
+import re
+import subprocess
+import time
+
+import httpx2
+import mcp_types as types
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+
+from tests.support.server import COMMAND, environment
+
+pytestmark = pytest.mark.filterwarnings("ignore::mcp.shared.exceptions.MCPDeprecationWarning")
+both_eras = pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
+
+
+@pytest.fixture
+def connect(workspace, home):
+    def connect(mode, settings=(), **callbacks):
+        server = StdioServerParameters(
+            command=COMMAND[0], args=COMMAND[1:], cwd=workspace, env=environment(home, **dict(settings))
+        )
+        return Client(server, mode=mode, **callbacks)
+
+    return connect
+
+
+async def text_of(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert result.structured_content is None
+    return result.content[0].text
+
+
+@both_eras
+def test_state_persists_and_progress_is_reported(connect, mode, with_model, provider):
+    provider.script = lambda asked: time.sleep(0.3) or asked.data
+    reports = []
+
+    async def note(progress, total, message):
+        reports.append((progress, total, message))
+
+    async def main():
+        async with connect(mode, {**with_model, "concurrency": 2}) as client:
+            await text_of(client, "rlm_exec", code="items = list('abcdef')")
+            return await client.call_tool(
+                "llm_batch", {"query": "echo", "variable": "items"}, progress_callback=note
+            )
+
+    assert "6 of 6 answered" in asyncio.run(main()).content[0].text
+    assert any(
+        total == 6 and re.fullmatch(r"\d of 6 calls done, about \d+ s left", message)
+        for _, total, message in reports
+    )
+    assert [report[0] for report in reports] == sorted({report[0] for report in reports})
+
+
+@both_eras
+def test_the_hosts_roots_are_taken(connect, mode, tmp_path):
+    (tmp_path / "my project").mkdir()
+    (tmp_path / "my project/a.txt").write_text("offered")
+
+    async def roots(context):
+        return types.ListRootsResult(roots=[types.Root(uri=(tmp_path / "my project").as_uri())])
+
+    async def main():
+        async with connect(mode, list_roots_callback=roots) as client:
+            return await text_of(client, "rlm_exec", code="open('a.txt').read()")
+
+    assert "'offered'" in asyncio.run(main())
+
+
+@both_eras
+def test_the_user_is_asked_about_a_path_outside_the_roots(connect, mode, tmp_path):
+    for name in ("yes.txt", "no.txt"):
+        (tmp_path / name).write_text(f"text of {name}")
+    questions = []
+
+    async def user(context, params):
+        questions.append(params.message)
+        return types.ElicitResult(action="accept" if "yes.txt" in params.message else "decline")
+
+    async def main():
+        async with connect(mode, elicitation_callback=user) as client:
+            loads = [
+                await text_of(client, "rlm_load", path=str(tmp_path / name))
+                for name in ("yes.txt", "no.txt", "yes.txt")
+            ]
+            write = await text_of(
+                client, "rlm_write", variable="context", path=str(tmp_path / "yes.txt"), overwrite=True
+            )
+            return *loads, write
+
+    allowed, declined, again, write = asyncio.run(main())
+    assert "text of yes.txt" in allowed and "text of yes.txt" in again and len(questions) == 2
+    assert "rlm-mcp config allow" in declined and "outside the roots" in write
+
+
+@both_eras
+def test_the_host_can_be_the_sub_model(connect, mode):
+    samples = []
+
+    async def sample(context, params):
+        samples.append(params)
+        text = params.messages[-1].content.text.split("\n")[1].upper()
+        return types.CreateMessageResult(
+            role="assistant", content=types.TextContent(text=text), model="theirs"
+        )
+
+    async def main():
+        async with connect(mode, {"model": "host/sampling"}, sampling_callback=sample) as client:
+            reply = await text_of(
+                client, "rlm_exec", code="r = llm_batch('shout', [f'a{n}' for n in range(200)])"
+            )
+            while "| running |" in reply:
+                reply = await text_of(client, "rlm_session", action="wait")
+            again = await text_of(
+                client, "rlm_exec", code="llm_batch('shout', ['a7']), r == [f'A{n}' for n in range(200)]"
+            )
+            return again, await text_of(
+                client, "llm_batch", query="other", items=[str(n) for n in range(101)]
+            )
+
+    again, refused = asyncio.run(main())
+    assert "(['A7'], True)" in again and len(samples) == 200 and "shout" in samples[0].system_prompt
+    assert "100 calls of 300 calls" in refused
+
+
+def test_sampling_without_a_host_that_offers_it_says_so(start):
+    reply = start(model="host/sampling").call("llm_query", query="hello")
+    assert reply.is_error and "offering sampling" in reply
+
+
+@pytest.fixture
+def serve_http(workspace, home):
+    with contextlib.ExitStack() as stack:
+
+        def serve(*flags, **settings):
+            command = [*COMMAND, "serve", "--http", "--port", "0", *flags]
+            process = subprocess.Popen(
+                command, cwd=workspace, env=environment(home, **settings), stderr=subprocess.PIPE, text=True
+            )
+            stack.enter_context(process)
+            stack.callback(process.terminate)
+            return re.search(r"http://\S+", process.stderr.readline())[0]
+
+        yield serve
+
+
+@both_eras
+def test_each_http_token_has_its_own_sessions_and_cache(serve_http, mode, with_model, provider):
+    url = serve_http(http_keys="first-token,second-token", **with_model)
+
+    async def as_holder_of(token, code):
+        async with (
+            httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60) as http,
+            Client(streamable_http_client(url, http_client=http), mode=mode) as client,
+        ):
+            reply = await text_of(
+                client, "rlm_exec", code=f"print(llm_query('same')); {code}", session="team"
+            )
+            return reply + await text_of(client, "rlm_session", action="list")
+
+    asyncio.run(as_holder_of("first-token", "mine = 41"))
+    assert "\n42\n" in asyncio.run(as_holder_of("first-token", "mine + 1")) and len(provider.requests) == 1
+    other = asyncio.run(as_holder_of("second-token", "mine"))
+    assert "NameError" in other and other.count("team: ") == 1 and len(provider.requests) == 2
+
+
+@pytest.mark.parametrize(
+    "flags", [(), ("--host", "127.0.0.2", "--allow-host", "rlm.example")], ids=["default", "named"]
+)
+def test_http_needs_the_token_and_a_known_host_and_origin(serve_http, home, flags):
+    url = serve_http(*flags)
+    assert url.startswith("http://127.0.0.") and (home / "http-token").stat().st_mode & 0o077 == 0
+    good = {
+        "Authorization": f"Bearer {(home / 'http-token').read_text()}",
+        "Accept": "application/json, text/event-stream",
+    }
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
+
+    def status(**headers):
+        body = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
+        return httpx2.post(url, json=body, headers={**good, **headers}, timeout=60).status_code
+
+    assert status() == 200
+    assert status(Authorization="") == status(Authorization="Bearer wrong") == 401
+    assert (status(Host="other.example"), status(Origin="https://other.example")) == (421, 403)
+    assert status(Host="rlm.example") == (200 if flags else 421)

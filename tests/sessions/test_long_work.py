@@ -1,0 +1,103 @@
+import threading
+import time
+
+import pytest
+
+from tests.support.server import wait_until
+
+
+@pytest.fixture
+def gate(provider):
+    """The model answers the items a0 to a4 at once, and the others when the gate opens."""
+    gate = threading.Event()
+    provider.script = lambda asked: (
+        (asked.data in ("a0", "a1", "a2", "a3", "a4") or gate.wait(60)) and asked.data.upper()
+    )
+    yield gate
+    gate.set()
+
+
+ITEMS = [f"a{n}" for n in range(20)]
+
+
+def test_long_work_answers_running_and_wait_gives_its_reply(start, with_model, gate):
+    server = start(reply_wait=1, concurrency=1, **with_model)
+    reply = server.call("llm_batch", query="shout", items=ITEMS)
+    while "5 of 20" not in reply:
+        assert reply.state == "running" and not reply.is_error
+        reply = server.call("rlm_session", action="wait")
+    assert "s left" in reply
+    refused = server.run("ran = True")
+    assert refused.is_error and "busy, not run" in refused
+    assert "5 of 20" in server.call("rlm_session")
+    gate.set()
+    assert "20 of 20 answered" in server.ok("rlm_session", action="wait")
+    assert server.value("'ran' in globals()") is False
+
+
+def test_calls_run_in_arrival_order(rlm):
+    calls = [rlm.begin("rlm_exec", code="import time; time.sleep(0.2); order = []")]
+    calls += [rlm.begin("rlm_exec", code=f"order.append({n})") for n in range(20)]
+    assert not any(rlm.finish(call).is_error for call in calls)
+    assert rlm.value("order") == list(range(20))
+
+
+def test_a_call_queued_behind_long_work_is_not_run(start):
+    server = start(reply_wait=2)
+    server.ok("rlm_exec", code="import time")
+    long, queued = (
+        server.begin("rlm_exec", code="time.sleep(60)"),
+        server.begin("rlm_exec", code="ran = True"),
+    )
+    assert server.finish(long).state == "running" and "busy, not run" in server.finish(queued)
+    assert server.call("rlm_session", action="cancel").state == "cancelled"
+    assert server.value("'ran' in globals()") is False
+
+
+def test_too_many_queued_calls_are_refused(rlm):
+    calls = [rlm.begin("rlm_exec", code="import time; time.sleep(60)") for _ in range(65)]
+    assert "64 calls are queued" in rlm.finish(calls[-1])
+    rlm.call("rlm_session", action="cancel")
+    assert all(rlm.finish(call).state == "cancelled" for call in calls[:-1])
+
+
+@pytest.mark.parametrize("how", ["rlm_session", "notification", "rlm_complete"])
+def test_a_cancelled_batch_keeps_its_replies_and_pays_for_none_twice(start, with_model, provider, gate, how):
+    server = start(concurrency=1, **with_model)
+    call = server.begin("llm_batch", query="shout", items=ITEMS)
+    wait_until(lambda: len(provider.requests) == 6 and "5 of 20" in server.call("rlm_session"))
+    if how == "notification":
+        server.notify("notifications/cancelled", {"requestId": call.id})
+    elif how == "rlm_complete":
+        assert server.call("rlm_complete", answer="enough").state == "complete"
+    else:
+        reply = server.call("rlm_session", action="cancel")
+        assert reply.state == "cancelled" and not reply.is_error and "5 of 20 answered" in reply
+    assert server.value("[value for _, value in results.ok()]") == ["A0", "A1", "A2", "A3", "A4"]
+    gate.set()
+    wait_until(lambda: provider.in_flight == 0)
+    assert len(provider.requests) == 6
+    assert "20 of 20 answered (6 from the cache)" in server.ok("llm_batch", query="shout", items=ITEMS)
+    assert len(provider.requests) == 20
+
+
+def test_a_cancellation_after_success_does_nothing(rlm):
+    done = rlm.begin("rlm_exec", code="kept = 1")
+    rlm.finish(done)
+    following = rlm.begin("rlm_exec", code="import time; time.sleep(0.3); kept + 1")
+    rlm.notify("notifications/cancelled", {"requestId": done.id})
+    assert rlm.finish(following).text.startswith("2\n")
+
+
+def test_waiting_for_a_model_is_not_the_cells_time(start, with_model, provider):
+    provider.script = lambda asked: time.sleep(3) or "slow answer"
+    assert "slow answer" in start(exec_timeout=1, **with_model).ok("rlm_exec", code="llm_query('q')")
+
+
+def test_too_many_sessions_are_refused_until_one_is_closed(start):
+    server = start()
+    for number in range(64):
+        server.ok("rlm_session", session=f"s{number}")
+    assert "64 sessions are open" in server.run("1", session="one more")
+    server.ok("rlm_session", action="close", session="s0")
+    assert server.value("1", session="one more") == 1

@@ -1,0 +1,239 @@
+import contextlib
+import json
+import os
+import resource
+import shutil
+import signal
+import sqlite3
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from rlm_mcp.sessions import store
+from tests.support.server import Server, environment, is_alive, wait_until
+
+FIXTURES = Path(__file__).with_name("stored")
+BYTECODE_OF_3_11 = b"\xa7\r\r\n"
+STATE = """
+import collections, contextlib, dataclasses, enum, functools, re as regex, sqlite3
+text = load('book.txt')
+rows = load('rows.csv', 'records')
+parts = chunk(text, 'lines', lines=2)
+answers = llm_batch('shout', parts[:2])
+shared = [1]; alias = {'list': shared}
+factor = 2
+def scale(n): return n * factor
+negate, halve = lambda n: -n, lambda n: n / 2
+counts = collections.defaultdict(lambda: 7)
+Point = collections.namedtuple('Point', 'x y')
+@dataclasses.dataclass(frozen=True)
+class Hit:
+    line: int
+    made = 0
+    def twice(self): return scale(self.line)
+Hit.made = 3
+class Level(enum.Enum):
+    LOW = 1
+@functools.cache
+def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+@contextlib.contextmanager
+def tag(): yield 't'
+things = [Point(1, 2), {Hit(4)}, Level.LOW, 'big' * 50_000]
+db = sqlite3.connect(':memory:'); db.executescript('create table t(x); insert into t values (5)')
+"""
+CHECKS = {
+    "[text[:6], text.source]": ["one\ntw", "book.txt"],
+    "[parts[1], parts[1].source, parts[1].start_line]": ["three\nfour\n", "book.txt", 3],
+    "[rows, rows[0].source, rows[0].start_line]": [[{"id": "007"}], "rows.csv", 2],
+    "[answers[0], answers.ok()[1][0].start_line, coverage(text).gaps]": ["ONE\nTWO", 3, ["five\n"]],
+    "[alias['list'] is shared, load('book.txt') is text]": [True, True],
+    "[globals().update(factor=10), scale(2), Hit(1).twice()]": [None, 20, 10],
+    "[negate(4), halve(4), counts['new'], fib(20), tag().__enter__(), regex.escape('.')]": [-4, 2, 7, 6765, "t", "\\."],
+    "[things[0].y, type(things[0]) is Point, Hit(4) in things[1], Hit.made, things[2] is Level.LOW]": [2, True, True, 3, True],
+    "[dataclasses.asdict(Hit(1)), len(things[3]), db.execute('select x from t').fetchone()]": [{"line": 1}, 150_000, [5]],
+}  # fmt: skip
+
+
+def make_inputs(workspace):
+    (workspace / "book.txt").write_text("one\ntwo\nthree\nfour\nfive\n")
+    (workspace / "rows.csv").write_text("id\n007\n")
+
+
+def assert_whole(server):
+    first = server.ok("rlm_get_var", session="work")
+    assert "Resumed" in first and "Missing" not in first and "2 calls" in first.footer
+    assert {check: server.value(check, session="work") for check in CHECKS} == CHECKS
+
+
+def saved_step(home):
+    return max(
+        (json.loads(path.read_text())["step"] for path in home.glob("sessions/*/snapshot.json")), default=0
+    )
+
+
+@pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
+def test_a_named_session_comes_back_whole(start, workspace, home, with_model, ending):
+    make_inputs(workspace)
+    server = start(**with_model)
+    server.ok("rlm_exec", code=STATE, session="work")
+    if ending == signal.SIGKILL:
+        wait_until(lambda: saved_step(home) == 1)
+    server.stop(ending)
+    assert_whole(start())
+    assert not any(path.stat().st_mode & 0o077 for path in [home, *home.rglob("*")])
+
+
+@pytest.mark.parametrize("upgraded", [False, True], ids=["as stored", "after a Python upgrade"])
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
+def test_what_a_release_stored_still_opens(start, cli, workspace, home, fixture, upgraded, monkeypatch):
+    make_inputs(workspace)
+    shutil.copytree(fixture, home)
+    monkeypatch.setenv("RLM_HOME", str(home))
+    (state,) = (home / "session").glob("*.state")
+    if upgraded:
+        state.write_bytes(state.read_bytes().replace(BYTECODE_OF_3_11, b"old!"))
+    (home / "session").rename(store.folder_for("work", workspace, ""))
+    with contextlib.closing(sqlite3.connect(home / "cache.sqlite3", isolation_level=None)) as cache:
+        cache.execute("update replies set day = ?", (time.time() // 86_400,))  # Or it would be pruned.
+    server = start()  # Its config.toml names the model, and allows no calls.
+    assert_whole(server)
+    assert server.value("llm_query('shout', parts[0])", session="work") == "ONE\nTWO"
+    assert "llm_batch" in cli("trace", "work", "--json").stdout
+
+
+def test_the_first_reply_names_what_could_not_be_saved(start, workspace):
+    (workspace / "a.txt").write_text("a\n")
+    server = start()
+    server.run(
+        "gen = (n for n in [1]); file = open('a.txt'); kept = 1\ndef peek(): return gen", session="work"
+    )
+    server.stop()
+    reply = start().run("kept, peek.__name__", session="work")
+    assert "gen (generator), file (TextIOWrapper)" in reply and "(1, 'peek')" in reply
+
+
+def test_a_variable_whose_library_is_gone_takes_no_other_with_it(start, home, tmp_path):
+    (tmp_path / "mine.py").write_text("class Thing: pass")
+    server = start(helpers=tmp_path / "mine.py")
+    server.ok("rlm_exec", code="before = [1]; things = {'a': [Thing()]}; after = [before]", session="work")
+    server.stop()
+    reply = start().run("after[0] is before", session="work")
+    assert "could not be restored: things (ModuleNotFoundError" in reply and "\nTrue\n" in reply
+    assert list(home.glob("sessions/*/snapshot.json.step-1"))
+
+
+def test_the_first_reply_names_steps_that_a_kill_came_too_soon_for(start, home):
+    server = start()
+    server.run("saved = 1", session="work")
+    wait_until(lambda: saved_step(home) == 1)
+    server.run(
+        "import time\nclass Slow:\n def __reduce__(self): time.sleep(60)\nlate = Slow()", session="work"
+    )
+    assert server.value("saved", session="work") == 1  # A save that hangs delays no reply.
+    server.stop(signal.SIGKILL)
+    reply = start().run("saved", session="work")
+    assert "steps 2 to 3, which set Slow, late" in reply and "step 4" in reply.footer
+
+
+def test_a_large_text_is_written_once(start, workspace, home):
+    (workspace / "big.txt").write_text("a line\n" * 500_000)
+    server = start()
+    server.run("text = load('big.txt'); parts = chunk(text); upper = text.upper()")
+    wait_until(lambda: saved_step(home) == 1)
+    texts = {path: path.stat().st_mtime_ns for path in home.glob("sessions/*/*.texts")}
+    server.run("more = chunk(text, 'lines')")
+    wait_until(lambda: saved_step(home) == 2)
+    server.stop()
+    assert len(texts) == 2 and texts == {
+        path: path.stat().st_mtime_ns for path in home.glob("sessions/*/*.texts")
+    }
+    assert sum(path.stat().st_size for path in home.glob("sessions/*/*.state")) < 200_000
+
+
+def test_an_idle_session_leaves_memory_unless_that_would_lose_something(start):
+    server = start(idle_seconds=1)
+    pid = "__import__('os').getpid()"
+    server.run("gen = (n for n in [5])", session="holding")
+    server.run("kept = 1")
+    worker = psutil.Process(server.value(pid))
+    wait_until(lambda: not is_alive(worker))
+    assert server.value("kept") == 1 and server.value("next(gen)", session="holding") == 5
+
+
+def test_two_servers_cannot_hold_one_session(start):
+    first, second = start(), start()
+    first.run("kept = 1", session="work")
+    assert "another rlm-mcp server" in second.run("kept", session="work")
+    first.ok("rlm_session", action="close", session="work")
+    assert second.value("kept", session="work") == 1
+
+
+def test_a_name_belongs_to_its_workspace(start, tmp_path):
+    start().run("kept = 1", session="work")
+    (tmp_path / "other").mkdir()
+    other = start(roots=tmp_path / "other")
+    assert "NameError" in other.run("kept", session="work")
+
+
+def test_reset_drops_the_variables_for_good(start):
+    server = start()
+    server.run("kept = 1", session="work")
+    server.ok("rlm_session", action="reset", session="work")
+    server.stop()
+    reply = start().run("kept", session="work")
+    assert "NameError" in reply and "Missing" not in reply
+
+
+def test_a_full_disk_is_reported_and_leaves_the_last_good_snapshot(start, workspace, home):
+    def no_file_over_a_megabyte():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
+
+    server = Server(workspace, environment(home), preexec_fn=no_file_over_a_megabyte)
+    try:
+        server.run("kept = 1", session="work")
+        wait_until(lambda: saved_step(home) == 1)
+        server.run("big = 'x' * 5_000_000", session="work")
+        closing = server.call("rlm_session", action="close", session="work")
+        assert closing.is_error and "could not be saved" in closing and "of step 1, is kept" in closing
+        assert server.call("rlm_write", variable="big", path="big.txt", session="work").is_error
+        assert server.value("len(big)", session="work") == 5_000_000 and not list(workspace.iterdir())
+    finally:
+        server.stop()
+    reply = start().run("kept", session="work")
+    assert "which set big" in reply and "\n1\n" in reply
+
+
+def test_a_newer_format_is_refused_and_left_alone(start, home):
+    server = start()
+    server.run("kept = 1", session="work")
+    server.stop()
+    (index,) = home.glob("sessions/*/snapshot.json")
+    index.write_text(newer := index.read_text().replace('"format": 1', '"format": 99'))
+    assert "format 99" in start().run("kept", session="work") and index.read_text() == newer
+
+
+def test_only_old_unnamed_sessions_are_pruned(start, home):
+    server = start()
+    server.run("1")
+    server.run("1", session="named")
+    server.stop()
+    for trace in home.glob("sessions/*/trace.jsonl"):
+        os.utime(trace, (0, time.time() - 8 * 86_400))
+    start()
+    assert wait_until(lambda: [path.name[:5] for path in home.glob("sessions/*")] == ["named"])
+
+
+def test_the_sessions_command_lists_deletes_and_purges(start, cli, home, with_model, provider):
+    server = start(**with_model)
+    for name in ("first", "second"):
+        server.ok("llm_query", query="private words", session=name)
+    assert "in use" in cli("sessions", "delete", "first").stderr
+    server.stop()
+    assert all(name in cli("sessions").stdout for name in ("first", "second"))
+    assert cli("sessions", "delete", "first").returncode == 0 and "first" not in cli("sessions").stdout
+    assert cli("sessions", "purge", "--yes").returncode == 0
+    assert not any(
+        b"private words" in path.read_bytes().lower() for path in home.rglob("*") if path.is_file()
+    )

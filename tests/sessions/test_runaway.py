@@ -1,0 +1,126 @@
+import os
+import signal
+import sys
+
+import psutil
+import pytest
+
+from tests.support.server import is_alive, wait_until
+
+EARLIER = """
+import random
+from concurrent.futures import ThreadPoolExecutor
+kept, squares, lines = [1], (n * n for n in range(9)), open('a.txt', 'rb', buffering=0)
+pool = ThreadPoolExecutor(1); pool.submit(int).result()
+random.seed(1); next(squares); lines.readline()
+"""
+SPOIL = "kept.append(2); next(squares); lines.readline(); random.random(); print('so far')\n"
+LOOK = "[kept, next(squares), lines.readline().decode(), pool.submit(len, 'ab').result(), random.random()]"
+KEPT, ROLLED_BACK = [[1, 2], 4, "3\n", 2, 0.8474337369372327], [[1], 1, "2\n", 2, 0.13436424411240122]
+
+
+@pytest.fixture
+def server(start, workspace):
+    (workspace / "a.txt").write_text("1\n2\n3\n")
+    server = start(exec_timeout=1, memory_mb=200)
+    server.ok("rlm_exec", code=EARLIER)
+    return server
+
+
+def all_asleep(server):
+    return all(process.status() != psutil.STATUS_RUNNING for process in server.descendants())
+
+
+@pytest.mark.parametrize(
+    ("code", "cause", "state"),
+    [
+        ("while True: pass", "time limit", KEPT),
+        ("import re; re.match('(a+)+$', 'a' * 50 + '!')", "time limit", KEPT),
+        ("sum(range(10**12))", "time limit", ROLLED_BACK),
+        ("import time\nwhile True:\n try: time.sleep(9)\n except BaseException: pass", "time limit", ROLLED_BACK),
+        ("import threading\ndef spin():\n while 1: pass\nt = threading.Thread(target=spin); t.start(); t.join()", "time limit", ROLLED_BACK),
+        ("import os; os._exit(3)", "status 3", ROLLED_BACK),
+        ("import faulthandler; faulthandler._read_null()", "crashed", ROLLED_BACK),
+        ("import gc\n[o.socket.send(b'junk' * 9) for o in gc.get_objects() if type(o).__name__ == 'Link' and o.socket.fileno() > 0]; sum(range(10**12))", "protocol", ROLLED_BACK),
+    ],
+    ids=["loop", "regex", "loop in C", "stubborn loop", "thread", "exit", "crash", "broken protocol"],
+)  # fmt: skip
+def test_a_runaway_cell_is_stopped_and_earlier_variables_are_intact(server, code, cause, state):
+    reply = server.run(SPOIL + code)
+    assert reply.is_error and cause in reply and "so far" in reply
+    assert ("were kept" if state is KEPT else "rolled back") in reply
+    assert server.value(LOOK) == state
+    assert wait_until(lambda: all_asleep(server))
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="elsewhere the server watches memory, and rolls back in both cases"
+)
+def test_exhausted_memory_is_given_back(start):
+    server = start(memory_mb=150)
+    server.run("kept = iter('ab')")
+    reply = server.run("hoard = []\nwhile True: hoard.append([0] * 1000)")
+    assert reply.is_error and "RLM_MEMORY_MB" in reply and "rolled back" in reply
+    reply = server.run("also = 1; 'x' * 10**12")
+    assert "MemoryError" in reply and "RLM_MEMORY_MB" in reply
+    assert server.value("[next(kept), also, 'hoard' in globals(), len('x' * 50_000_000)]") == [
+        "a",
+        1,
+        False,
+        50_000_000,
+    ]
+
+
+def test_one_takeover_can_follow_another(server):
+    for _ in range(3):
+        assert "rolled back" in server.run(SPOIL + "import os; os._exit(1)")
+    assert server.value(LOOK) == ROLLED_BACK
+
+
+def test_a_thread_left_spinning_is_stopped(server):
+    server.ok(
+        "rlm_exec",
+        code="import threading\ndef spin():\n while 1: pass\nthreading.Thread(target=spin).start(); last = 5",
+    )
+    worker = psutil.Process(server.value("__import__('os').getpid()"))
+    wait_until(lambda: not is_alive(worker))
+    reply = server.run("last")
+    assert "\n5\n" in reply and "thread" in reply
+
+
+def test_a_worker_killed_between_steps_costs_nothing(server):
+    worker = psutil.Process(server.value("__import__('os').getpid()"))
+    wait_until(worker.children)
+    server.value("1")
+    wait_until(lambda: len(worker.children()) == 1 and all_asleep(server))
+    worker.kill()
+    wait_until(lambda: not is_alive(worker))
+    assert server.value("kept") == [1]
+
+
+def test_if_every_process_is_killed_the_snapshot_is_used(start, home):
+    server = start()
+    server.run("kept = 1")
+    wait_until(lambda: list(home.glob("sessions/*/snapshot.json")))
+    os.killpg(os.getpgid(server.value("__import__('os').getpid()")), signal.SIGKILL)
+    wait_until(lambda: not server.run("kept").is_error)
+    assert server.value("kept") == 1
+
+
+def test_other_sessions_answer_meanwhile(start):
+    server = start()
+    busy = server.begin("rlm_exec", code="sum(range(10**12))", session="busy")
+    assert server.value("1 + 1", session="other") == 2 and not busy.done()
+
+
+@pytest.mark.parametrize(
+    "ending", [None, signal.SIGTERM, signal.SIGKILL], ids=["stdin closed", "SIGTERM", "SIGKILL"]
+)
+def test_no_process_outlives_the_server(start, ending):
+    server = start()
+    worker = psutil.Process(server.value("__import__('os').getpid()"))
+    server.begin("rlm_exec", code="sum(range(10**12))")
+    wait_until(lambda: worker.cpu_times().user > 1)
+    processes = server.descendants()
+    server.stop(ending)
+    assert len(processes) >= 3 and wait_until(lambda: not any(map(is_alive, processes)))
