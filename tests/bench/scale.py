@@ -2,7 +2,9 @@
 
     python -m tests.bench.scale [--scale 0.1] [PART ...]
 
-At scale 1 it needs 11 GB of temporary disk and 4 GB of memory. Floors run in the same sandbox.
+At scale 1 it needs 11 GB of temporary disk and 4 GB of memory. Floors run in the same sandbox. Where the
+large log does not stay in the page cache and its tenth does, the streaming ratios measure the disk: `open`,
+which is plain Python, shows by how much.
 """
 
 import argparse
@@ -98,6 +100,14 @@ def ratio(ours, floor):
     return f"{ours / floor:.2f}x ({ours:.3f} s / {floor:.3f} s)"
 
 
+def timed_load(server, path):
+    server.ok("rlm_session", action="reset")
+    server.ok("rlm_exec", code="pass")
+    started = time.perf_counter()
+    server.ok("rlm_load", path=path)
+    return time.perf_counter() - started
+
+
 def one_file(scale):
     size = round(1000 * scale)
     with sandbox() as (server, root):
@@ -109,9 +119,8 @@ def one_file(scale):
         )
         show(f"load {size:,} MB / plain read and decode", ratio(ours, floor), "at most 2.5x")
         show("load: ten times the bytes", ratio(ours, tenth), "at most 12x")
-        started = time.perf_counter()
-        server.ok("rlm_load", path="big.log")
-        show("the rlm_load call / plain read and decode", ratio(time.perf_counter() - started, floor))
+        calls = [timed_load(server, "big.log") for _ in range(3)]
+        show("the rlm_load call / plain read and decode", ratio(min(calls), floor), "at most 2.5x")
         show("memory held / file size", f"{largest_process(server) / (size * MB):.2f}x", "at most 1.3x")
 
 
