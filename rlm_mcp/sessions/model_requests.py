@@ -41,7 +41,7 @@ async def until_hung_up(link: Link, work: Coroutine[Any, Any, None]) -> None:
     finally:
         for task in tasks:
             task.cancel()
-        await asyncio.wait(tasks)
+        await asyncio.gather(*tasks, return_exceptions=True)
     if tasks[0].cancelled():
         raise ConnectionError("the worker hung up")
     tasks[0].result()

@@ -4,6 +4,9 @@ import mmap
 import resource
 import sys
 
+if sys.platform != "linux":
+    import psutil
+
 _limit = sys.maxsize
 
 
@@ -24,7 +27,7 @@ def memory_limit() -> int:
 def free_memory() -> int:
     """Bytes that can still be had, to the megabyte. /proc is closed to us, so this asks by trying."""
     if sys.platform != "linux":
-        return max(_limit - resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, 0)
+        return max(_limit - int(psutil.Process().memory_info().rss), 0)
     low, high = 0, _limit
     while high - low > 2**20:
         middle = (low + high) // 2

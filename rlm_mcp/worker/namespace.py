@@ -6,6 +6,8 @@ import inspect
 import linecache
 import sys
 import types
+from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from rlm_mcp.clipping import brief
@@ -22,7 +24,7 @@ def install() -> None:
     """Helpers are builtins, so a variable can shadow one and no tool notices."""
     sys.modules.update(__main__=main, rlm=rlm)
     variables["__builtins__"] = builtins
-    expose(PUBLIC)
+    expose({**PUBLIC, "Path": Path, "Counter": Counter})  # The guide's examples use these two.
 
 
 def expose(things: dict[str, object]) -> None:

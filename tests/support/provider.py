@@ -57,6 +57,8 @@ class Say:
     finish: str = "stop"
     prompt_tokens: int | None = None
     headers: dict = field(default_factory=dict)
+    tool: tuple | None = None
+    """A tool's name and arguments, to call it."""
 
 
 class Provider(ThreadingHTTPServer):
@@ -126,15 +128,17 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _completion(asked, said):
-    sent = said.prompt_tokens or sum(len(message["content"]) for message in asked.messages) // 4 + 1
+    sent = said.prompt_tokens or sum(len(message.get("content") or "") for message in asked.messages) // 4 + 1
     received = len(said.text) // 4 + 1
+    message = {"role": "assistant", "content": said.text}
+    if said.tool:
+        function = {"name": said.tool[0], "arguments": json.dumps(said.tool[1])}
+        message["tool_calls"] = [{"id": "call", "type": "function", "function": function}]
     return {
         "id": "scripted",
         "object": "chat.completion",
         "created": 0,
         "model": asked.body["model"],
-        "choices": [
-            {"index": 0, "message": {"role": "assistant", "content": said.text}, "finish_reason": said.finish}
-        ],
+        "choices": [{"index": 0, "message": message, "finish_reason": said.finish}],
         "usage": {"prompt_tokens": sent, "completion_tokens": received, "total_tokens": sent + received},
     }

@@ -17,6 +17,7 @@ def profile(libraries: tuple[str, ...]) -> str:
     return f"""(version 1)
         (deny default)
         (allow process-fork)
+        (allow process-info* (target self))
         (allow file-read-metadata)
         (allow file-read* file-map-executable {readable})
         (allow file-read* (literal "/dev/null") (literal "/dev/urandom"))

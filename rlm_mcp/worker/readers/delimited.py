@@ -1,6 +1,7 @@
 """CSV and TSV, with whichever separator they were saved."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -38,23 +39,26 @@ def items(text: str, suffix: str, layout: Layout, remarks: list[str]) -> Iterato
 
 def separator_of(text: str, usual: str | None) -> str | None:
     """The one that splits the most rows into the same number of cells. csv.Sniffer fails on titles."""
-    sample = text[:_SAMPLE_CHARACTERS]
+    widths = {separator: _widths(text[:_SAMPLE_CHARACTERS], separator) for separator in ",\t;|"}
+    best = max(
+        widths, key=lambda each: (_evenness(widths[each]), each == usual, max(widths[each], default=0))
+    )
+    # A file that is named as a table may be ragged, as long as nearly all its rows are split.
+    ragged = usual and widths[best].count(1) < len(widths[best]) / 5
+    return best if ragged or _evenness(widths[best]) > 0.5 else usual
 
-    def fit(separator: str) -> tuple[float, bool, int]:
-        rows = islice(rows_of(sample, separator, keep_broken=True), _SAMPLE_ROWS)
-        widths = [len(row.cells) for row in rows if tables.filled(row)]
-        split = Counter(width for width in widths if width > 1)
-        if not split:
-            return 0, False, 0
-        width, rows_alike = split.most_common(1)[0]
-        # Rows above the first that is split may be titles. One row's worth is held against a late start.
-        below = widths[widths.index(width) :]
-        share = rows_alike / (len(below) + (len(below) < len(widths)))
-        return share, separator == usual, width
 
-    fits = {separator: fit(separator) for separator in ",\t;|"}
-    best = max(fits, key=fits.__getitem__)
-    return best if fits[best][0] > 0.5 else usual
+def _widths(sample: str, separator: str) -> list[int]:
+    rows = islice(rows_of(sample, separator, keep_broken=True), _SAMPLE_ROWS)
+    return [len(row.cells) for row in rows if tables.filled(row)]
+
+
+def _evenness(widths: list[int]) -> float:
+    """The share of rows that have the commonest width. Those above them may be titles, and weigh less."""
+    for width, alike in Counter(width for width in widths if width > 1).most_common(1):
+        above = widths.index(width)
+        return alike / (len(widths) - above + math.ceil(above / 5))
+    return 0
 
 
 def rows_of(text: str, separator: str, keep_broken: bool = False) -> Iterator[Row]:

@@ -106,7 +106,7 @@ class Reader:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (RlmError, MemoryError):
+        except (RlmError, MemoryError, ImportError):
             raise
         except Exception as error:
             # On a damaged file these libraries raise whatever their parser happened to trip over.

@@ -31,7 +31,8 @@ def only_place(document: Any) -> Place:
     of_objects = [place for place, held in found.items() if isinstance(held, dict) or _has_objects(held)]
     places = of_objects or list(found) or [()]
     if len(places) > 1:
-        raise BadInput(f"Records could be at several places. Pass one as `at`: {_listed(found)}.")
+        top = "" if () in found else "; or '.' for the top object's values"
+        raise BadInput(f"Records could be at several places. Pass one as `at`: {_listed(found)}{top}.")
     return places[0]
 
 

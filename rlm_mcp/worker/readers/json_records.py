@@ -24,6 +24,8 @@ _parse_line = json.JSONDecoder().decode
 
 
 def items(text: str, suffix: str, layout: Layout, remarks: list[str]) -> Iterator[Item]:
+    if layout.header is not None or layout.separator:
+        raise BadInput("`header` and `separator` are for tables, and this is JSON. Leave them out.")
     start = _after(_SPACE, text, 0)
     if start == len(text):
         return

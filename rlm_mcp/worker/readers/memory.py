@@ -7,7 +7,7 @@ COPIES_WHILE_LOADING = 2
 """Bytes and text stand side by side, and then the text and its located copy."""
 
 _STREAM_IT = (
-    "Stream it instead, with grep(pattern, Path(path)) or `for line in open(path)` (gzip.open and its like "
+    "Stream it instead, with grep(pattern, pathlib.Path(path)) or `for line in open(path)` (gzip.open and its like "
     "for a compressed file); or load less, `del` large variables, or ask the user to raise RLM_MEMORY_MB."
 )
 

@@ -1,12 +1,15 @@
 """A document's records, each with its true place in the text."""
 
+import gc
 import re
+from array import array
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rlm_mcp.errors import BadInput
 from rlm_mcp.worker.limits import free_memory
 from rlm_mcp.worker.readers import delimited, json_records, memory, workbook
-from rlm_mcp.worker.readers.document import Item, Layout, Row
+from rlm_mcp.worker.readers.document import Layout, Row
 from rlm_mcp.worker.readers.formats import WORKBOOKS
 from rlm_mcp.worker.texts import Record, Text
 
@@ -16,14 +19,33 @@ _FENCED = re.compile(r"(\s*```\w*\n)(.*\n)```\s*", re.DOTALL)
 _FORECAST_EVERY = 50_000
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records hold no cycles, and going over them again and again made the time grow faster than the file."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
+@_collector_paused()
 def records_of(
     text: Text, suffix: str, sheets: dict[str, list[Row]], layout: Layout, remarks: list[str]
 ) -> list[Record]:
+    body = _unfenced(text)
+    is_json = suffix in json_records.SUFFIXES or (suffix not in SUFFIXES and json_records.START.match(body))
+    if sheets:
+        items = workbook.items(sheets, layout, remarks)
+    else:
+        items = (json_records.items if is_json else delimited.items)(body, suffix, layout, remarks)
     records: list[Record] = []
     line, counted_to = 1, 0
     free_before = 0
     try:
-        for fields, start, end in _items(text, suffix, sheets, layout, remarks):
+        for fields, start, end in items:
             first = line + text.count("\n", counted_to, start)
             line, counted_to = first + text.count("\n", start, end), end
             records.append(Record(fields, text.origin, start, end, first, line))
@@ -33,25 +55,16 @@ def records_of(
     except RecursionError:
         raise BadInput("This JSON is nested too deeply to parse. Load it as text.") from None
     text.origin.lines = text.end_line if text else 0
-    # Records of one table have the same keys, even where a column's first value comes late.
-    if suffix not in json_records.SUFFIXES and not json_records.START.match(text):
+    text.origin.record_bounds = array("q", (at for record in records for at in (record.start, record.end)))
+    if not is_json:
         _even_out(records)
     return records
 
 
-def _items(
-    text: str, suffix: str, sheets: dict[str, list[Row]], layout: Layout, remarks: list[str]
-) -> Iterator[Item]:
-    if sheets:
-        return workbook.items(sheets, layout, remarks)
-    if fenced := _FENCED.fullmatch(text):
-        # Copied from a chat. Blanking the fence keeps the offsets and lines of what it holds.
-        text = re.sub(r"[^\n]", " ", fenced[1]) + fenced[2]
-    if suffix in json_records.SUFFIXES or (suffix not in SUFFIXES and json_records.START.match(text)):
-        if layout.header is not None or layout.separator:
-            raise BadInput("`header` and `separator` are for tables, and this is JSON. Leave them out.")
-        return json_records.items(text, suffix, layout, remarks)
-    return delimited.items(text, suffix, layout, remarks)
+def _unfenced(text: str) -> str:
+    """Text copied from a chat, with its fence blanked so that offsets and lines stay true."""
+    fenced = _FENCED.fullmatch(text)
+    return re.sub(r"[^\n]", " ", fenced[1]) + fenced[2] if fenced else text
 
 
 def _forecast(free_before: int, records: list[Record], length: int) -> None:
@@ -63,6 +76,7 @@ def _forecast(free_before: int, records: list[Record], length: int) -> None:
 
 
 def _even_out(records: list[Record]) -> None:
+    """Give a table's records the same keys, even where an unnamed column's first value comes late."""
     keys = list(max(records, key=len, default=()))
     for record in records:
         if len(record) < len(keys) and "unparsed" not in record:

@@ -5,6 +5,8 @@ from typing import Any
 from rlm_mcp.worker.readers.document import Unreadable
 from rlm_mcp.worker.readers.plain import normalise_newlines
 
+_KEEP_MARKUP = "load(path, 'source') gives HTML's markup as it is."
+
 
 def shown_text(markup: str) -> str:
     from inscriptis.css_profiles import CSS_PROFILES
@@ -18,9 +20,12 @@ def shown_text(markup: str) -> str:
     if page is None:
         return ""
     if fatal := parser.error_log.filter_from_fatals():
-        raise Unreadable(f"HTML that cannot be parsed ({fatal[0].message.strip()})", "Load it as 'source'.")
+        raise Unreadable(f"HTML that cannot be parsed ({fatal[0].message.strip()})", _KEEP_MARKUP)
     _flatten_tables(page)
-    text = Inscriptis(page, ParserConfig(css=CSS_PROFILES["strict"])).get_text()
+    try:
+        text = Inscriptis(page, ParserConfig(css=CSS_PROFILES["strict"])).get_text()
+    except RecursionError:
+        raise Unreadable("nested too deeply to convert", _KEEP_MARKUP) from None
     title = " ".join(page.findtext("head/title", "").split())
     return normalise_newlines(f"{title}\n\n{text}").strip() + "\n"
 

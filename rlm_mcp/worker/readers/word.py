@@ -1,5 +1,6 @@
 """DOCX: the body, with its lists, tables, notes and comments."""
 
+import io
 from typing import BinaryIO
 
 from rlm_mcp.worker.readers.document import Document
@@ -15,8 +16,9 @@ def read(file: BinaryIO, remarks: list[str]) -> Document:
     parts = check_package(file, _MEMORY_PER_XML_BYTE)
     if any(part.startswith(("word/media/", "word/header", "word/footer")) for part in parts):
         remarks.append("Pictures, page headers and page footers are left out")
+    file.seek(0)
     page = mammoth.convert_to_html(
-        file,
+        io.BytesIO(file.read()),  # mammoth takes a file's name for a path, and ours is a descriptor.
         style_map="comment-reference => sup",
         include_embedded_style_map=False,
         convert_image=lambda picture: [],

@@ -16,7 +16,8 @@ from rlm_mcp.worker.readers.report import some
 
 _MEMORY_PER_XML_BYTE = 4
 _ZERO_PADDED = re.compile("00+")
-_UNCALCULATED = re.compile(rb"(?:</f>|<f\b[^<>]*/>)(?:<v ?/>|<v></v>)?</c>")
+_UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f\b[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>')
+"""A formula with no result. One whose result is empty text has t="str"."""
 
 
 def read(file: BinaryIO, remarks: list[str]) -> Document:

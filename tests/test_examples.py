@@ -1,0 +1,153 @@
+"""Each example, run as its user would run it, on a file of their own."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.bench import oolong, soak
+from tests.support.provider import Say
+from tests.support.server import environment
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def example(workspace, home, with_model):
+    def example(name, *words, **settings):
+        command, env = (
+            [sys.executable, EXAMPLES / f"{name}.py", *words],
+            environment(home, **with_model, **settings),
+        )
+        done = subprocess.run(command, cwd=workspace, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return example
+
+
+def labeller(label_of):
+    return lambda asked: {str(record["id"]): label_of(record["text"]) for record in asked.records}
+
+
+@pytest.mark.parametrize("own_file", [False, True], ids=["standard library", "own file"])
+def test_demo(example, workspace, provider, own_file):
+    (workspace / "notes.txt").write_text(
+        "The job must end within the hour, or it fails.\nAn amount of salt is added to the water.\n"
+    )
+    provider.script = labeller(lambda text: "time" if "hour" in text else "other")
+    shown = example("demo", *["notes.txt"] * own_file, "--model", "openai/scripted")
+    assert "a script that stands in" in shown and "The root saw" in shown
+    assert re.search(
+        r"notes.txt:1  The job" if own_file else r"datetime.py:\d+  raise ValueError\(f?.hour must", shown
+    )
+
+
+def test_support_archive(example, workspace, provider):
+    rows = [
+        "2026-02-01,It crashed",
+        "2026-03-01,It crashed again",
+        "2026-03-02T10:00,Still a crash",
+        "2026-01-05,Charged twice",
+    ]
+    (workspace / "t.csv").write_text("\n".join(["date,body", *rows]))
+    provider.script = labeller(lambda text: "bug" if "crash" in text else "billing")
+    shown = example("support_archive", "t.csv", "2026-03-01")
+    assert (
+        "bug: 1 before, 2 after" in shown and "billing: 1 before, 0 after" in shown and "2 checked" in shown
+    )
+
+
+def test_count_in_book(example, workspace, provider):
+    (workspace / "book.txt").write_text("SOUP.\nBoil.\nPIE.\nBake.\nSOUP.\nBoil more.\n")
+    provider.script = lambda asked: {
+        "items": [{"quote": title} for title in re.findall(r"[A-Z]{3,}\.", asked.data)]
+    }
+    assert "3 found: each '); title" in example("count_in_book", "book.txt", "each '); title")
+
+
+def test_group_json(example, workspace, provider):
+    documents = {"a": {"text": "Pay 5"}, "b": {"text": "Dear you"}, "c": {"text": "Pay 6"}}
+    (workspace / "x.json").write_text(json.dumps({"data": {"documents": documents}}, indent=1))
+    provider.script = labeller(lambda text: "invoice" if "Pay" in text else "letter")
+    shown = example("group_json", "x.json", "--at", "data.documents", "--labels", "invoice", "letter")
+    assert '{"invoice": 2, "letter": 1}' in shown and "read 100%" in shown
+
+
+def test_root_cause(example, workspace, provider):
+    (workspace / "s.log").write_text(
+        "ok\n" * 99 + "1 WARN disk 9 is full\n" + "".join(f"{n} ERROR write {n} failed\n" for n in range(500))
+    )
+    provider.script = lambda asked: "The disk filled." if "disk 9 is full" in asked.last else "?"
+    shown = example("root_cause", "s.log")
+    assert "2 kinds" in shown and "The disk filled." in shown and "s.log:100, s.log:101" in shown
+
+
+@pytest.fixture
+def repository(workspace):
+    for name, text in {
+        "net/upload.py": "def retryUpload(): ...\n",
+        "ui/button.py": "def draw_upload_icon(): ...\n",
+    }.items():
+        (workspace / name).parent.mkdir()
+        (workspace / name).write_text(text)
+
+
+def test_tour_repository(example, repository, provider):
+    provider.script = lambda asked: (
+        f"Tour: {asked.data}" if "newcomer" in asked.system else "sends" if "retry" in asked.last else "draws"
+    )
+    shown = example("tour_repository", ".")
+    assert '"net": "sends"' in shown and '"ui": "draws"' in shown and "2 checked" in shown
+
+
+def test_gather_context(example, repository, provider):
+    provider.script = lambda asked: {"matters": "retry" in asked.data, "why": "It retries."}
+    shown = example("gather_context", ".", "retry a failed upload")
+    assert "net/upload.py:1-1  It retries." in shown and "1 checked" in shown and len(provider.requests) == 2
+
+
+@pytest.mark.parametrize("switch", ["--rlm", "--no-rlm"])
+def test_pydantic_ai_switch(example, workspace, provider, switch):
+    (workspace / "notes.txt").write_text("We chose tea.")
+
+    def agent(asked):
+        if "tools" not in asked.body:
+            return f"Read it myself: {asked.last}"
+        if asked.messages[-1]["role"] == "tool":
+            return f"Through the sandbox: {asked.last}"
+        return Say(tool=("rlm_exec", {"code": "load('notes.txt').upper()"}))
+
+    provider.script = agent
+    shown = example(
+        "pydantic_ai_switch",
+        "openai-chat:agent",
+        "notes.txt",
+        "What?",
+        switch,
+        OPENAI_BASE_URL=provider.url,
+        OPENAI_API_KEY="dummy",
+    )
+    assert ("Through the sandbox: 'WE CHOSE TEA.'" if switch == "--rlm" else "Read it myself") in shown
+
+
+def test_the_quality_benchmark_scores_a_perfect_labeller_at_100(tmp_path, provider, monkeypatch, capsys):
+    (tmp_path / "trec").write_text(
+        "".join(f"{code}:x Is {n} {label} ?\n" for n in range(5) for code, label in oolong.LABELS.items())
+    )
+    by_record = labeller(lambda text: text.split()[2])
+    provider.script = lambda asked: by_record(asked) if asked.last.startswith("{") else Say("too hard", 400)
+    monkeypatch.setenv("RLM_API_BASE", provider.url)
+    oolong.main([str(tmp_path / "trec"), "--model", "openai/scripted", "--questions", "30"])
+    table = capsys.readouterr().out
+    assert (
+        "| llm_map, default | 100.0 | 100.0 | 100.0 | 100.0 | 0 |" in table
+        and "| One direct call | 23.7 |" in table
+    )
+
+
+def test_a_short_soak_ends_clean():
+    assert soak.main(["--sessions", "4", "--calls", "800", "--server-kills", "1"]) == 0
