@@ -18,8 +18,15 @@ lint: .venv/installed
 test-hosts: .venv/installed
 	$(BIN)/pytest -m hosts tests/hosts
 
-bench: .venv/installed
-	$(BIN)/python -m tests.bench.speed
+bench: .venv/installed .venv-rivals/installed
+	$(BIN)/python -m tests.bench.speed --rivals .venv-rivals
+	$(BIN)/python -m tests.bench.scale
+
+.venv-rivals/installed: .venv/installed
+	$(PYTHON) -m venv .venv-rivals
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-rivals/bin/python \
+		"aleph-rlm[mcp]==0.9.4" rlm-tools==0.1.0 rlms==0.1.3 chonkie==1.7.0 "mcp<2"
+	touch $@
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -166,8 +166,6 @@ class Run:
         self._sandbox = sandbox
         if self.snapshots:
             self.notices += self.snapshots.describe_resume(opened.facts.get("missing", {}))
-        # Not at once: starting the next would slow this session's first step.
-        asyncio.get_running_loop().call_later(0.5, self.services.spare.prepare, settings)
 
     async def _supervise(self, sandbox: Sandbox, job: Job, limit: float) -> Outcome:
         settings = self.services.config.now

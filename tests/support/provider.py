@@ -1,4 +1,4 @@
-"""A scripted OpenAI-style provider on loopback."""
+"""A scripted provider on loopback. It speaks OpenAI's chat format and, for plain replies, Anthropic's."""
 
 import json
 import re
@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Asked:
     """One request, as a script sees it."""
 
+    path: str
     body: dict
     headers: dict
     in_flight: int
@@ -98,7 +99,10 @@ class _Handler(BaseHTTPRequestHandler):
             provider.most_in_flight = max(provider.most_in_flight, provider.in_flight)
             provider.requests.append(
                 asked := Asked(
-                    body, {name.lower(): value for name, value in self.headers.items()}, provider.in_flight
+                    self.path,
+                    body,
+                    {name.lower(): value for name, value in self.headers.items()},
+                    provider.in_flight,
                 )
             )
         try:
@@ -134,6 +138,12 @@ def _completion(asked, said):
     if said.tool:
         function = {"name": said.tool[0], "arguments": json.dumps(said.tool[1])}
         message["tool_calls"] = [{"id": "call", "type": "function", "function": function}]
+    if asked.path.endswith("/messages"):
+        return {
+            "id": "scripted", "type": "message", "role": "assistant", "model": asked.body["model"],
+            "content": [{"type": "text", "text": said.text}], "stop_reason": "end_turn",
+            "usage": {"input_tokens": sent, "output_tokens": received},
+        }  # fmt: skip
     return {
         "id": "scripted",
         "object": "chat.completion",
