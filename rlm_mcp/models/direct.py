@@ -8,6 +8,7 @@ import importlib.metadata
 import json
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from rlm_mcp.models.backend import Profile
@@ -33,7 +34,9 @@ class Direct(ChatBackend):
             base_url=self._settings.api_base, api_key=key, max_retries=0, timeout=None,
             http_client=openai.DefaultAioHttpClient(),
         )  # fmt: skip
-        prices = json.loads(importlib.metadata.distribution("litellm").locate_file(_PRICE_LIST).read_bytes())
+        prices = json.loads(
+            Path(str(importlib.metadata.distribution("litellm").locate_file(_PRICE_LIST))).read_bytes()
+        )
         return profile_from(prices.get(self._model, {}))
 
     async def _post(self, body: dict[str, Any]) -> tuple[Any, float | None]:

@@ -20,6 +20,8 @@ PACKAGES = [
     "@google/gemini-cli@0.72.0",
     "opencode-ai@1.19.5",
     "@anthropic-ai/mcpb@2.1.2",
+    "@modelcontextprotocol/conformance@0.1.16",
+    "@modelcontextprotocol/inspector@2.19.0",
 ]
 
 # Runs in a new network namespace, hands a listening socket out of it, and holds it open until told.
