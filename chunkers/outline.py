@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 
 _MARKDOWN = {".md", ".markdown", ".mdx"}
-_PROSE = {"", ".txt"}
+_PROSE = {"", ".txt", ".rst", ".pdf", ".docx", ".html", ".htm"}
 
 # Every repeat is bounded, so that a line costs a constant however it is built.
 _DEFINITION = re.compile(
@@ -13,23 +13,25 @@ _DEFINITION = re.compile(
             |data|partial|async|unsafe|extern|const|local|typedef|pub(?:\(\w{1,9}\))?)[ ]){0,5}
         (?:def|defmodule|class|function\*?|func|fn|fun|sub|struct|enum|union|interface|trait|impl|type
             |module|mod|namespace|object|record|protocol|extension)
-        [ <(](?:[^\n]{0,200}?[({:=<;]|[\w.]{1,80}\r?$)
+        [ <(](?:[^\n]{0,200}?[({:=<;]|[\w.?!]{1,80}\r?$)
       | (?:export[ ])?(?:const|let|var)[ ][\w$]{1,80}[^\n=]{0,120}=[ ]
         (?:async\b|function\b|\([^\n]{0,200}?=>|\(\r?$|[\w$]{1,80}[ ]=>)
       | export[ ](?:default|const)[ ]
       | (?:[A-Za-z_][\w:<>,*&]{0,80}[ ]){0,6}[*&]{0,3}[A-Za-z_][\w:~]{0,80}
-        \([^\n;]{0,300}?\)(?:[ ]const)?\s{0,3}\{
+        \([^;{}]{0,300}?\)(?:[ ]const)?\s{0,3}\{
       | CREATE[ ][A-Z]
     )""",
     re.MULTILINE | re.VERBOSE,
 )
 _COMMENT_OR_DECORATOR = re.compile(r"#(?!include|endif|!)|//|/\*| \*|--|@|\[[A-Z]|template\b")
-_FENCE_OR_HEADING = re.compile(r"^(?: {0,3}(`{3,}|~{3,})|#{1,6}[ \t])", re.MULTILINE)
+_FENCE_OR_HEADING = re.compile(
+    r"^(?: {0,3}(`{3,}|~{3,})|#{1,6}[ \t]|\w[^\n]{0,200}\n(?:={3,}|-{3,})[ \t]*\r?$)", re.MULTILINE
+)
 _LONGEST_DECORATOR_LINES = 50
 
 
 def outline(text: str, filename: str) -> list[int]:
-    suffix = PurePath(filename).suffix.lower()
+    suffix = PurePath(re.sub(r"\.(gz|bz2|xz)$", "", filename.lower())).suffix
     if suffix not in _MARKDOWN | _PROSE:
         return _definitions(text)
     headings, fenced = _headings(text)

@@ -43,3 +43,8 @@ def percent(fraction: float) -> str:
     if 0 < fraction < 0.001:
         return "under 0.1%"
     return f"{int(fraction * 1000 + 1e-9) / 10:g}%"
+
+
+def sendable(text: str) -> str:
+    """Half of a surrogate pair, as in a truncated emoji, is no UTF-8. It goes spelled out."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

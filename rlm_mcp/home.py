@@ -35,14 +35,16 @@ def private_opener(path: str, flags: int) -> int:
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o600) -> Iterator[IO[bytes]]:
-    """Write a file that appears whole or not at all."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".rlm-draft-")
+    """Write a file that appears whole, with its folders, or not at all."""
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    descriptor, draft = tempfile.mkstemp(dir=nearest, prefix=".rlm-draft-")
     try:
         with open(descriptor, "wb") as file:
             os.fchmod(descriptor, mode)
             yield file
             file.flush()
             os.fsync(descriptor)
+        path.parent.mkdir(parents=True, exist_ok=True)
         os.replace(draft, path)
     finally:
         Path(draft).unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """Settings: flags, then RLM_* variables, then the user's config.toml. Never a file in the workspace."""
 
+import contextlib
 import os
 import tomllib
 from collections.abc import Mapping
@@ -111,9 +112,15 @@ class Config:
 
     @property
     def now(self) -> Settings:
+        """While the file is broken, the last good settings: work in hand must still be stopped and saved."""
+        with contextlib.suppress(BadInput):
+            self.check()
+        return self._settings
+
+    def check(self) -> None:
+        """Raises if the file has been broken since the start."""
         if (stamp := self._file_stamp()) != self._stamp:
             self._settings, self._stamp = validate(self.layers()), stamp
-        return self._settings
 
     def layers(self) -> dict[str, Mapping[str, Any]]:
         try:

@@ -1,6 +1,7 @@
 """The one gate to files: it resolves links, keeps to the roots and refuses secrets."""
 
 import difflib
+import errno
 import glob
 import os
 import re
@@ -10,23 +11,24 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import rignore
-
-from rlm_mcp import home
-from rlm_mcp.errors import BadInput, NotFound, OverLimit, Refused
+from rlm_mcp import home, walking
+from rlm_mcp.clipping import sendable
+from rlm_mcp.errors import BadInput, NotFound, Refused
 from rlm_mcp.settings import Config
 
-MAX_FILES = 200_000
-
 _SECRET_PATH = re.compile(
-    r"""/(?: [^/]*\.env | \.env[._-](?!example$|sample$|template$|dist$)[^/]* | \.envrc | \.dev\.vars
+    r"""/(?: [^/]*\.env | \.env[._~-](?!example$|sample$|template$|dist$)[^/]* | \.envrc | \.dev\.vars
            | id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)? | [^/]*\.(?:p12|pfx|ppk|jks|keystore|kdbx|tfstate)
            | [._]netrc | \.npmrc | \.pypirc | \.pgpass | \.htpasswd | \.git-credentials | \.git/(?:.*/)?config
            | \.(?:ssh|aws|gnupg|kube|azure)/.* | \.docker/config\.json | \.config/(?:gcloud|gh)/.*
+           | secrets?\.(?:toml|ya?ml|json) | master\.key | \.(?:cursor|vscode)/mcp\.json | opencode\.jsonc?
+           | \.(?:claude|gemini|zed)/settings(?:\.local)?\.json | \.codex/config\.toml
            | \.mcp\.json | \.claude\.json | \.credentials\.json | \.codex/auth\.json | oauth_creds\.json
          )$ | ^/(?:proc|sys)/""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
+_OWN_ENTRIES = ("sessions", "http-token", "cache.sqlite3", "cache.sqlite3-wal")
+_NO_FILE = "link to a folder, or to nothing"
 _KEY = rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY"
 _KEY_FILE = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*%b|"private_key": ?"%b' % (_KEY, _KEY))
 _KEY_ANYWHERE = re.compile(_KEY)
@@ -61,7 +63,10 @@ class Workspace:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._start = Path.cwd().resolve()
-        self._own = (f"{home.data_folder().resolve()}/", f"{home.config_file().resolve()}/")
+        data = home.data_folder().resolve()
+        # With the workspace inside RLM_HOME, only our own entries there can be secrets.
+        own = [data / name for name in _OWN_ENTRIES] if self._start.is_relative_to(data) else [data]
+        self._own = tuple(f"{path}/" for path in (*own, home.config_file().resolve()))
         self.offered: tuple[Path, ...] = ()
         """The host's roots. They take the start folder's place."""
         self.granted: list[Path] = []
@@ -100,8 +105,10 @@ class Workspace:
         descriptor = os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
             mode = os.fstat(descriptor).st_mode
+            if stat.S_ISDIR(mode):
+                raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), real)
             if not stat.S_ISREG(mode):
-                raise BadInput(f"{real} is {'a folder' if stat.S_ISDIR(mode) else 'not a regular file'}.")
+                raise Refused(f"{real} is not a regular file.")
             bundle = real.lower().endswith((".pem", ".key", ".crt"))
             if (_KEY_ANYWHERE if bundle else _KEY_FILE).search(
                 os.pread(descriptor, 2**16 if bundle else 512, 0)
@@ -144,6 +151,8 @@ class Workspace:
     def target(self, path: str, overwrite: bool) -> Path:
         """Where `rlm_write` may put `path`."""
         real = Path(self.resolve(path))
+        if path.endswith("/") or real.is_dir():
+            raise BadInput(f"{path} is a folder. Name a file in it.")
         if not (homes := [root for root in self._writable_roots() if real.is_relative_to(root)]):
             raise OutsideRoots(str(real), self._writable_roots())
         inside = real.relative_to(max(homes))
@@ -164,17 +173,8 @@ class Workspace:
     def _walk(self, top: str, pattern: str) -> Found:
         found, roots = Found("glob" if pattern else "folder"), self.roots
         deep = not pattern or "**" in pattern
-        try:
-            walker = rignore.walk(
-                Path(top), ignore_hidden=False, read_ignore_files=False, read_global_git_ignore=False,
-                read_git_ignore=deep, read_git_exclude=deep, require_git=False,
-                read_parents_ignores=any(Path(top).is_relative_to(root) and Path(top) != root for root in roots),
-                overrides=[*([f"/{pattern}"] if pattern else []), "!.git"],
-                max_depth=None if deep else pattern.count("/") + 1,
-            )  # fmt: skip
-        except (ValueError, OSError) as error:
-            raise BadInput(f"Bad glob {pattern!r}: {error}") from None
-        kept = _entries(walker)
+        root = next(root for root in roots if Path(top).is_relative_to(root))
+        kept = walking.kept(Path(top), pattern, root)
         # The walker says only what it kept. Listing each kept folder shows what it did not.
         folders = [top]
         while folders:
@@ -184,7 +184,11 @@ class Workspace:
                 found.skipped["unreadable"].append(self._name(folder, roots))
                 continue
             for entry in entries:
-                if entry.path not in kept:
+                if not entry.name.isprintable() and entry.path not in kept:
+                    found.skipped["name is not UTF-8"].append(sendable(self._name(entry.path, roots)))
+                elif entry.path not in kept and entry.is_symlink() and entry.is_dir():
+                    found.skipped[_NO_FILE].append(self._name(entry.path, roots))
+                elif entry.path not in kept:
                     if deep and (not pattern or entry.is_dir()) and entry.name != ".git":
                         found.skipped["ignored by .gitignore"].append(
                             self._name(entry.path, roots) + "/" * entry.is_dir()
@@ -203,7 +207,7 @@ class Workspace:
             if self._is_secret(real):
                 return "secret"
             if not entry.is_file():
-                return "link to a folder, or to nothing" if entry.is_symlink() else "special file"
+                return _NO_FILE if entry.is_symlink() else "special file"
             found.total_bytes += entry.stat().st_size
         except OSError as error:
             return skip_reason(error)
@@ -235,15 +239,3 @@ def skip_reason(error: Exception) -> str:
     if isinstance(error, Secret):
         return "secret"
     return "link out of the roots" if isinstance(error, OutsideRoots) else "unreadable"
-
-
-def _entries(walker: rignore.Walker) -> set[str]:
-    kept: set[str] = set()
-    while len(kept) <= MAX_FILES:
-        try:
-            kept.add(str(next(walker)))
-        except StopIteration:
-            return kept
-        except OSError:
-            continue  # An unreadable folder, which the listing counts.
-    raise OverLimit(f"That is more than {MAX_FILES:,} files and folders. Name a narrower folder or glob.")

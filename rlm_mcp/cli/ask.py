@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from rlm_mcp.cli.flags import add_setting_flags, config_from
+from rlm_mcp.clipping import sendable
 from rlm_mcp.errors import RlmError
 from rlm_mcp.guide import replies
 from rlm_mcp.recursion.asking import Answer, answer
@@ -68,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps({"answer": result.value, "receipt": result.receipt, "session": result.session}))
     else:
-        text = str(result).encode(errors="backslashreplace").decode()
+        text = sendable(str(result))
         print(inert(text) if sys.stdout.isatty() else text, flush=True)
     print(inert(f"\n{replies.receipt(result.receipt)}\nSession: {result.session}"), file=sys.stderr)
     return 0

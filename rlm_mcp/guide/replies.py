@@ -4,7 +4,7 @@ import json
 import signal
 from typing import Any
 
-from rlm_mcp.clipping import brief, count, cut, percent, size_of
+from rlm_mcp.clipping import brief, count, cut, percent, sendable, size_of
 from rlm_mcp.models.budget import shown
 from rlm_mcp.protocol import OUT_OF_MEMORY_EXIT, Message
 from rlm_mcp.settings import Settings
@@ -18,8 +18,7 @@ def assemble(notices: list[str], body: str, after: list[str], room: int, rest: s
     room -= size_of(last) + 3
     top, bottom = cut("\n".join(notices), room // 3), cut("\n".join(filter(None, advice)), room // 2)
     middle = cut(body, room - size_of(top) - size_of(bottom), rest)
-    # A lone surrogate cannot be sent as JSON.
-    return "\n".join(filter(None, [top, middle, bottom, last])).encode(errors="backslashreplace").decode()
+    return sendable("\n".join(filter(None, [top, middle, bottom, last])))
 
 
 def footer(
@@ -130,6 +129,10 @@ def busy(step: int, progress: str | None) -> str:
 
 def receipt(facts: Message) -> str:
     lines = ["Receipt"]
+    if facts.get("forced"):
+        lines.append(
+            f"Limit: {facts['forced']}, so this is the root's best answer so far, and may be a guess."
+        )
     if citations := facts["citations"]:
         places = [
             f"{c['source']}:{c['first']}" + (f"-{c['last']}" if c["last"] > c["first"] else "")
@@ -148,6 +151,8 @@ def receipt(facts: Message) -> str:
         lines.append(
             f"Coverage: sub-models read {percent(facts['fraction'])} of {count(facts['sources'], 'source')}{where}. What only code read is not counted."
         )
+    if facts["fields"]:
+        lines.append(f"Of some records, sub-models saw only one field: {_some(facts['fields'])}.")
     if facts["untracked"]:
         lines.append(
             f"Untracked: sub-models also read {count(facts['untracked'], 'character')} whose origin was lost."

@@ -6,6 +6,7 @@ NO_CODE = (
     "Nothing ran: your reply had no closed ```repl block. Write one, and when you have the answer, call "
     "rlm_complete(answer) inside it."
 )
+REMOVED = "(This output was removed to fit your context window. The variables are still there.)"
 LAST_STEP = (
     "This is your last step. Call rlm_complete now with your best answer, and say in it what is unverified."
 )

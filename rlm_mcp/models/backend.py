@@ -22,7 +22,7 @@ class Call:
 @dataclass(frozen=True)
 class Reply:
     text: str
-    finish: Literal["stop", "length", "refused"] = "stop"
+    finish: Literal["stop", "length", "refused", "error"] = "stop"
     input_tokens: int | None = None
     output_tokens: int | None = None
     usd: float | None = None

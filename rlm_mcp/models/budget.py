@@ -99,7 +99,9 @@ class Budget:
     def daily(self, model: str) -> tuple[Amount, Amount]:
         """The 24-hour caps, and what is spent of them."""
         settings = self._config.now
-        return Amount(settings.call_cap(model), settings.max_tokens, settings.max_usd), self._ledger.spent()
+        return Amount(settings.call_cap(model), settings.max_tokens, settings.max_usd), self._ledger.spent(
+            self._counts_apart(model)
+        )
 
     def left(self, model: str, meter: Meter) -> Amount:
         rooms = [scope.caps - scope.spent for scope in self._scopes(model, meter)]
@@ -128,7 +130,9 @@ class Budget:
                 longest = min(_longest_reply(scope, profile, input_tokens, replies) for scope in scopes)
                 amount = cost(profile, input_tokens, longest)
                 if not any(_short_of(amount, scope.caps - scope.spent - scope.held) for scope in scopes):
-                    hold = self._ledger.hold(amount, self._config.now.call_timeout + _SETTLING_SECONDS)
+                    hold = self._ledger.hold(
+                        amount, model.startswith("host/"), self._config.now.call_timeout + _SETTLING_SECONDS
+                    )
                     break
                 self._ledger.settle_abandoned()
             # Another process settles without telling us.
@@ -145,11 +149,15 @@ class Budget:
         with self._ledger.transaction():
             self._ledger.settle(hold.id, actual)
 
+    def _counts_apart(self, model: str) -> bool:
+        """The lower default for `host/` protects a subscription, which other models' calls do not use."""
+        return model.startswith("host/") and self._config.now.max_calls is None
+
     def _scopes(self, model: str, meter: Meter) -> list[_Scope]:
         own = Amount(meter.caps["calls"] or math.inf, math.inf, meter.caps["usd"] or math.inf)
         return [
             _Scope(False, own, meter.spent, meter.held),
-            _Scope(True, *self.daily(model), self._ledger.held()),
+            _Scope(True, *self.daily(model), self._ledger.held(self._counts_apart(model))),
         ]
 
 

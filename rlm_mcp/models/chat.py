@@ -11,11 +11,11 @@ from rlm_mcp.models.backend import Call, CallFailed, FailureKind, Profile, Reply
 _TOO_LONG = re.compile(
     r"context.?(length|window|size)|too long|too many tokens|maximum.*tokens|token limit", re.I
 )
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance|budget has been exceeded", re.I)
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance|budget has been exceeded|API usage limits", re.I)
 _BAD_KEY = re.compile(
     r"AuthenticationError|api.?key.{0,20}(not valid|invalid|must be set)|missing.{0,30}key", re.I
 )
-_NO_SCHEMAS = re.compile(r"response_format|json_schema|response_schema|output_format", re.I)
+_NO_SCHEMAS = re.compile(r"response_format|output_format|schema|grammar", re.I)
 _REPLY_CAP = re.compile(r"max_tokens|max_completion_tokens|in the completion|output tokens")
 _SMALLEST_REPLY_CAP = 512
 _BY_STATUS: dict[int | None, FailureKind] = {
@@ -51,7 +51,7 @@ class ChatBackend(ABC):
                 if failure.kind not in ("bad_request", "too_long") or not self._relax(body, str(failure)):
                     raise failure from None
             else:
-                return _reply(response, usd)
+                return _reply(response, usd, body.get("max_tokens") or body["max_completion_tokens"])
 
     def _relax(self, body: dict[str, Any], complaint: str) -> bool:
         """Take back an option of ours that the endpoint refused. The refusal cost nothing."""
@@ -79,22 +79,27 @@ def profile_from(entry: dict[str, Any], free: bool = False) -> Profile:
     )
 
 
-def _reply(response: Any, usd: float | None) -> Reply:
+def _reply(response: Any, usd: float | None, max_tokens: int) -> Reply:
     try:
-        choice, usage = response["choices"][0], response.get("usage") or {}
+        usage = response.get("usage") or {}
+        sent, received = (int(usage.get(name) or 0) for name in ("prompt_tokens", "completion_tokens"))
+        # An answer with no choice in it is still billed, if it says what it used.
+        choice = response["choices"][0] if response.get("choices") or not sent else {"message": {}}
         message, reason = choice["message"], choice.get("finish_reason")
         refusal = message.get("refusal") or (message.get("provider_specific_fields") or {}).get("refusal")
-        text = refusal or message.get("content") or ""
-        if not isinstance(text, str):
-            raise TypeError(text)
-        tokens = [int(usage.get(name) or 0) for name in ("prompt_tokens", "completion_tokens")]
+        content = refusal or message.get("content") or ""
+        text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
     except (LookupError, TypeError, ValueError, AttributeError):
         raise CallFailed(
             "unavailable", f"The endpoint's answer is no chat completion: {response!r:.200}"
         ) from None
-    refused = refusal or reason == "content_filter"
-    finish = "refused" if refused else "length" if reason == "length" else "stop"
-    return Reply(text, finish, tokens[0] or None, tokens[1] if any(tokens) else None, usd)  # type: ignore[arg-type]
+    counts = (sent or None, received if sent or received else None, usd)
+    if refusal or reason == "content_filter":
+        return Reply(text, "refused", *counts)
+    # For some providers litellm reports a reply that ran into its cap as a normal stop.
+    if reason == "length" or received == max_tokens:
+        return Reply(text, "length", *counts)
+    return Reply(text, "error" if reason == "error" else "stop", *counts)
 
 
 def _failure(error: Exception) -> CallFailed:
@@ -104,7 +109,7 @@ def _failure(error: Exception) -> CallFailed:
         kind = "quota"
     elif kind != "rate_limit" and _BAD_KEY.search(message):
         kind = "auth"
-    elif kind == "bad_request" and _TOO_LONG.search(message):
+    elif (kind == "bad_request" and _TOO_LONG.search(message)) or "Request too large" in message:
         kind = "too_long"
     response = getattr(error, "response", None)
     headers = getattr(error, "litellm_response_headers", None) or getattr(response, "headers", None) or {}

@@ -23,7 +23,8 @@ NO_MODEL = (
 )
 _BYTES_A_TOKEN, _TOKENS_A_MESSAGE = 4, 8
 _SMALLEST_WINDOW = 500
-_THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(?:</\1>\s*|\Z)", re.DOTALL)
+# Some chat templates open the tag themselves, so that the reply has only its end, on a line of its own.
+_THINKING = re.compile(r"\A\s*<(think|thinking)>.*?(?:</\1>\s*|\Z)|\A(?!.*<think>).*?\n</think>\n", re.DOTALL)
 
 
 def backend_for(name: str, settings: Settings) -> Backend:
@@ -76,10 +77,8 @@ class Endpoint:
         self.limiter = Limiter(min(settings.concurrency, profile.concurrency or settings.concurrency))
         self._added_tokens = profile.overhead_tokens
 
-    def key(self, owner: str, messages: Messages, schema: dict[str, Any] | None) -> str:
-        return hashlib.sha256(
-            json.dumps([owner, self._address, self.name, schema, messages]).encode()
-        ).hexdigest()
+    def key(self, *request: object) -> str:
+        return hashlib.sha256(json.dumps([self._address, self.name, *request]).encode()).hexdigest()
 
     def likely_input(self, messages: Messages) -> int:
         return _size(messages) // _BYTES_A_TOKEN + _TOKENS_A_MESSAGE * len(messages)
@@ -101,7 +100,7 @@ class Endpoint:
         longest = min(wanted, self.profile.max_output or wanted)
         if self.profile.window:
             longest = min(longest, max(self.profile.window - self.likely_input(messages) * 5 // 4, 256))
-        return range(min(max(self._longest_reply, 16), longest), longest)
+        return range(min(max(self._longest_reply + 1, 16), longest), longest)
 
     def too_long(self, messages: Messages) -> CallFailed | None:
         tokens, window = self.likely_input(messages), self.profile.window
@@ -133,6 +132,8 @@ class Endpoint:
                 f"The reply was cut off at the output limit (at most {max_tokens:,} tokens; RLM_OUTPUT_TOKENS, the "
                 "window or the budget). Ask for a shorter reply, or send smaller pieces.",
             )
+        if reply.finish == "error":
+            raise CallFailed("unavailable", "The provider failed partway through its reply.")
         if reply.finish == "refused":
             raise CallFailed(
                 "refused", f"The model or its content filter refused. {reply.text[:200]}".strip()
@@ -154,5 +155,5 @@ def _was_clipped(messages: Messages, reported: int) -> bool:
         return False
     words = [word for message in messages for word in message["content"].split()]
     # A word is at least a token. Short of that proof, a count that lands on a usual window is the sign.
-    on_a_window = (reported + 8) % 512 <= 16 and reported * 6 < sum(map(len, words))
+    on_a_window = reported >= 2000 and any((reported + slack).bit_count() == 1 for slack in range(5))
     return reported < 0.9 * len(words) or on_a_window or reported * 40 < sum(map(len, words))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from functools import cached_property
 from typing import Any
@@ -43,6 +44,9 @@ class Gateway:
         if not (name := settings.model_for(role)):
             raise ModelError(NO_MODEL)
         window = settings.context_tokens if name == settings.model_for("fast") else None
+        fast = settings.model_for("fast")
+        if not settings.api_base and _vendor(fast) not in (_vendor(name), "local", "host"):
+            settings = settings.model_copy(update={"api_key": ""})  # One vendor's key is not for another.
         identity = (name, window, settings.api_base, settings.api_key, settings.concurrency)
         if identity not in self._endpoints:
             self._endpoints[identity] = Endpoint(name, settings, window)
@@ -58,16 +62,23 @@ class Gateway:
         return endpoint
 
     async def plan(
-        self, role: str, prompts: list[Prompt], payer: Payer, fresh: bool
+        self, role: str, prompts: list[Prompt], payer: Payer, fresh: bool, variant: str = "", key: str = ""
     ) -> tuple[list[Request], int]:
-        """The requests, and how many calls they need. Raises OverBudget if those cannot fit."""
+        """The requests, and how many calls they need. Raises OverBudget if those cannot fit.
+
+        A `variant` has cached replies of its own. `key` stands for the messages in the cache.
+        """
         endpoint = await self.endpoint(role, payer.report)
         batch = Batch(endpoint, self.budget, self.cache, self._config.now, payer, fresh)
         requests, needed = [], {}
         for index, messages, schema in prompts:
             requests.append(
                 request := Request(
-                    batch, index, messages, schema, endpoint.key(payer.owner, messages, schema)
+                    batch,
+                    index,
+                    messages,
+                    schema,
+                    endpoint.key(payer.owner, variant, schema, key or messages),
                 )
             )
             if not endpoint.too_long(messages) and (fresh or self.cache.get(request.key) is None):
@@ -101,8 +112,10 @@ class Gateway:
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
-    async def ask_one(self, role: str, messages: Messages, payer: Payer, fresh: bool) -> Request:
-        (request,), _ = await self.plan(role, [(0, messages, None)], payer, fresh)
+    async def ask_one(
+        self, role: str, messages: Messages, payer: Payer, fresh: bool, key: str = ""
+    ) -> Request:
+        (request,), _ = await self.plan(role, [(0, messages, None)], payer, fresh, key=key)
         await self._run_one(request)
         return request
 
@@ -137,3 +150,7 @@ class Gateway:
                 and not endpoint.ready.exception()
             ):
                 await endpoint.backend.close()
+
+
+def _vendor(model: str) -> str:
+    return re.split("[/-]", model)[0] if model else "host"

@@ -1,6 +1,7 @@
 """How many calls one endpoint gets at once: fewer after a 429, and slowly more again."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -8,6 +9,7 @@ from contextlib import asynccontextmanager
 
 # Until an endpoint has answered or had time to refuse, a bad key should cost a few calls, not a full round.
 _FIRST_CALLS, _TIME_TO_REFUSE = 4, 1.0
+_REFUSED_IN_A_ROW = 3
 
 
 class Limiter:
@@ -16,26 +18,32 @@ class Limiter:
         self._limit = float(most)
         self._in_flight = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
-        self._paused_until = self._last_cut = 0.0
+        self._paused_until = 0.0
+        self._ceiling = math.inf
+        self._sent = self._sent_before_cut = 0
+        self._refused: deque[int] = deque(maxlen=32)
         self._proven = False
         self._trial: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
-    async def slot(self) -> AsyncIterator[None]:
-        """First come, first served, so that one session's batch does not starve another's."""
+    async def slot(self) -> AsyncIterator[int]:
+        """First come, first served, so that one session's batch does not starve another's. Yields the call's number."""
         turn = asyncio.get_running_loop().create_future()
         self._waiting.append(turn)
         self._admit()
         try:
             await turn
-            yield
+            self._sent += 1
+            yield self._sent
         finally:
             if not turn.cancelled():
                 self._in_flight -= 1
                 self._admit()
 
     def succeeded(self) -> None:
-        self._limit = min(self._limit + 0.25 / self._limit, self.most)
+        # Quickly back to where the trouble began, and only slowly past it.
+        step = 1 if self._limit + 1 < self._ceiling else 0.05
+        self._limit = min(self._limit + step / self._limit, self.most)
         self._prove()
 
     def refused_for_good(self) -> None:
@@ -44,12 +52,19 @@ class Limiter:
             self._trial.cancel()
         self._trial = None
 
-    def throttled(self, sent: float, pause: float) -> None:
-        """A call sent at `sent` got a 429. Those that were in flight with it tell nothing new."""
-        now = time.monotonic()
-        if sent > self._last_cut:
-            self._limit, self._last_cut = max(min(self._limit, self._in_flight) * 0.6, 1), now
-        self._paused_until = max(self._paused_until, now + pause)
+    def throttled(self, number: int, pause: float) -> None:
+        """That call got a 429. A stray one delays only its own call; a run of them means that we send too much."""
+        self._refused.append(number)
+        runs = (
+            range(first, first + _REFUSED_IN_A_ROW)
+            for first in range(number - _REFUSED_IN_A_ROW + 1, number + 1)
+        )
+        if not any(all(call in self._refused for call in run) for run in runs):
+            return
+        if number > self._sent_before_cut:  # Calls that were out before the last cut tell nothing new.
+            self._ceiling, self._sent_before_cut = min(self._limit, self._in_flight), self._sent
+            self._limit = max(self._ceiling * 0.6, 1)
+        self._paused_until = max(self._paused_until, time.monotonic() + pause)
         asyncio.get_running_loop().call_later(pause + 0.005, self._admit)
 
     def _prove(self) -> None:

@@ -57,6 +57,8 @@ class Batch:
     halt: CallFailed | None = None
     """Why nothing more is sent."""
     unreachable: int = 0
+    failures: dict[str, CallFailed] = field(default_factory=dict)
+    """By key, so that copies of an item that failed are not each paid for."""
 
 
 @dataclass
@@ -76,18 +78,24 @@ class Request:
     _replies: list[Reply] = field(default_factory=list)
     """What was billed."""
 
+    @property
+    def billed(self) -> int:
+        return len(self._replies)
+
     async def run(self) -> None:
         self._started = time.time()
         try:
             if too_long := self.batch.endpoint.too_long(self.messages):
                 raise too_long
+            if not self.batch.fresh and self.key in self.batch.failures:
+                raise self.batch.failures[self.key].with_traceback(None)
             if not self.batch.fresh and (text := self.batch.cache.get(self.key)) is not None:
                 self.text, self.cached = text, True
                 self.batch.payer.meter.cached += 1
             else:
                 self.text = await self._with_retries()
         except CallFailed as failure:
-            self.failure = failure
+            self.failure = self.batch.failures[self.key] = failure
         finally:
             if (
                 self.text
@@ -99,8 +107,7 @@ class Request:
     async def _with_retries(self) -> str:
         batch, limiter = self.batch, self.batch.endpoint.limiter
         while True:
-            async with limiter.slot():
-                sent = time.monotonic()
+            async with limiter.slot() as number:
                 self._started = self._started if self._retries else time.time()
                 try:
                     return await self._once()
@@ -114,7 +121,7 @@ class Request:
                     if self._retries >= _RETRIES.get(failure.kind, 0) or pause > _LONGEST_PAUSE:
                         raise self._final(failure) from None
                     if failure.kind == "rate_limit":
-                        limiter.throttled(sent, failure.retry_after or 0)
+                        limiter.throttled(number, failure.retry_after or 0)
             self._retries += 1
             await asyncio.sleep(pause)
 
@@ -221,7 +228,7 @@ class Request:
             input_tokens=sum(reply.input_tokens or 0 for reply in self._replies),
             output_tokens=sum(reply.output_tokens or 0 for reply in self._replies),
             usd=None if None in prices else sum(filter(None, prices)),
-            requests=len(self._replies),
+            requests=self.billed,
             retries=self._retries,
             cached=self.cached,
             failure=self.failure and {"kind": self.failure.kind, "message": str(self.failure)},

@@ -4,7 +4,7 @@ import asyncio
 import pickle
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,9 +40,20 @@ def ask(question: str, data: Any = None, *, session: str = "", **settings: Any) 
     Raises RlmError if the run ends without an answer.
     """
     config = Config(settings)
+    interrupted: Future[None] = Future()
+
+    async def until_interrupted() -> Answer:
+        work = asyncio.create_task(answer(config, question, data, session))
+        asyncio.wrap_future(interrupted).add_done_callback(lambda _: work.cancel())
+        return await work
+
     # A thread of its own, because a notebook's has a running loop.
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, answer(config, question, data, session)).result()
+        try:
+            return thread.submit(asyncio.run, until_interrupted()).result()
+        except KeyboardInterrupt:
+            interrupted.set_result(None)
+            raise
 
 
 async def answer(
@@ -63,6 +74,10 @@ async def answer(
         await sessions.services.gateway.endpoint(
             "strong", lambda status: watch and watch({"type": "status", "text": status})
         )
+        if data is None and name not in [stored.name for stored, _ in sessions.listing("")]:
+            raise BadInput(
+                f"This workspace has no session {name!r} to follow up on. `rlm-mcp sessions` lists them."
+            )
         session = sessions.get(name)
         if watch:
             watch({"type": "session", "session": session.name})

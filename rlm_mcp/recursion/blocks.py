@@ -16,6 +16,8 @@ def code_blocks(reply: str) -> list[str]:
     while opening := _OPENING.search(reply, position):
         fence = re.compile(rf"{opening[1]}`*[ \t]*\r?$", re.MULTILINE)
         closings = list(fence.finditer(reply, opening.end()))[:_MOST_FENCES_TRIED]
+        # One at the end of a line of code counts only if none stands on its own.
+        closings = [c for c in closings if reply[: c.start()].rstrip(" \t").endswith("\n")] or closings
         if not closings:
             break
         candidates = [

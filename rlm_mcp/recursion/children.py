@@ -1,6 +1,7 @@
 """Run a worker's child RLMs, each in a sandbox of its own, on the parent's budget."""
 
 import asyncio
+import hashlib
 import tempfile
 import time
 from pathlib import Path
@@ -81,7 +82,9 @@ async def _run_child(parent: Run, question: str, handed: Path, fresh: bool) -> M
         )
         if received.state != "ok":
             raise RlmError(f"The child could not take its input: {received.text}")
-        completion = await solve(child, question, f"`context`: {received.text}", fresh)
+        with open(handed, "rb") as file:
+            subject = (await asyncio.to_thread(hashlib.file_digest, file, "sha256")).hexdigest()
+        completion = await solve(child, question, f"`context`: {received.text}", subject, fresh)
         ending.update(state="complete", answer=excerpt(as_text(completion["answer"]), 2000))
         return {**completion, "failure": None}
     except RlmError as error:

@@ -82,6 +82,8 @@ async def serve(config: Config, transport: Transport) -> NoReturn:
     serving = asyncio.create_task(transport(build(sessions, is_local=transport is over_stdio)))
     serving.add_done_callback(lambda _: stop.set())
     await stop.wait()
+    # A person who presses Ctrl-C again means now. A host's SIGTERM only follows up on closing stdin.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, os._exit, 130)
     await sessions.close()
     if failure := serving.done() and serving.exception():
         print(f"rlm-mcp: {failure!r}", file=sys.stderr)

@@ -39,7 +39,7 @@ class Calls:
             self.settings = self._sessions.services.config.now
             arguments = tools.parse(tool, given)
             name = str(name)
-            await self._settle_paths(arguments, host)
+            await self._take_roots(host)
             if isinstance(arguments, tools.Manage) and arguments.action == "list":
                 outcome = managing.list_sessions(self._sessions, host.owner)
             else:
@@ -61,30 +61,30 @@ class Calls:
             content=[types.TextContent(text=text)], is_error=outcome.state == "error" or outcome.undone
         )
 
-    async def _settle_paths(self, arguments: tools.Arguments, host: Host) -> None:
+    async def _take_roots(self, host: Host) -> None:
         workspace = self._sessions.services.workspace
         if self._is_local and host.offers.roots and not self.settings.roots:
             self._roots = self._roots or asyncio.create_task(offers.adopt_roots(workspace, host.mailbox))
             await asyncio.shield(self._roots)
+
+    async def _perform(self, session: Session, tool: str, arguments: tools.Arguments, host: Host) -> Outcome:
+        if isinstance(arguments, tools.Manage):
+            return await managing.manage(self._sessions, session, arguments, host)
+        self._sessions.services.config.check()
+        if isinstance(arguments, tools.Complete):
+            if any(not turn.task.done() for turn in session.cancel_all(unless_completing=True)):
+                session.run.notices.append("Work that was under way in this session was stopped.")
+        elif session.overdue:
+            raise BadInput(reply_of(session, busy=True))
+        job, workspace = Job(tool, arguments.for_worker()), self._sessions.services.workspace
         if (
             self._is_local
             and host.offers.elicitation
             and isinstance(arguments, tools.Load)
             and arguments.path
         ):
-            await offers.ask_leave(workspace, arguments.path, host)
-
-    async def _perform(self, session: Session, tool: str, arguments: tools.Arguments, host: Host) -> Outcome:
-        if isinstance(arguments, tools.Manage):
-            return await managing.manage(self._sessions, session, arguments, host)
-        if isinstance(arguments, tools.Complete):
-            if session.cancel_all(unless_completing=True):
-                session.run.notices.append("Work that was under way in this session was stopped.")
-        elif session.overdue:
-            raise BadInput(reply_of(session, busy=True))
-        if isinstance(arguments, tools.Write):
-            self._sessions.services.workspace.target(arguments.path, arguments.overwrite)
-        return await wait_for_turn(session, session.submit(Job(tool, arguments.for_worker())), host)
+            job.preparation = functools.partial(offers.ask_leave, workspace, job, host.mailbox)
+        return await wait_for_turn(session, session.submit(job), host)
 
     def _reply(self, session: Session | None, name: str, outcome: Outcome) -> str:
         settings, facts = self.settings, outcome.facts

@@ -10,7 +10,7 @@ from rlm_mcp.models.budget import shown
 from rlm_mcp.server.host import Host
 from rlm_mcp.server.tools import Manage
 from rlm_mcp.server.waiting import wait_again
-from rlm_mcp.sessions.job import Outcome, first_of
+from rlm_mcp.sessions.job import Job, Outcome, first_of
 from rlm_mcp.sessions.manager import Sessions
 from rlm_mcp.sessions.session import Session
 
@@ -29,9 +29,13 @@ async def manage(sessions: Sessions, session: Session, arguments: Manage, host: 
                 return Outcome("cancelled", "Cancelled. The step will not begin.")
             return dataclasses.replace(stopped[0].task.result(), undone=False)
         case "reset":
-            await session.reset()
-            return Outcome("ok", "The variables are dropped. Spend, caps and cached replies stay.")
+            session.cancel_all()
+            # As a turn, so that the next call cannot open the old snapshot before it is gone.
+            return await asyncio.shield(session.submit(Job("reset", {})).task)
         case "close":
+            waiting = session.overdue and session.overdue.task.done() and session.overdue.task.result().text
+            if waiting:
+                session.run.notices.append(f"The last step's reply had not been collected:\n{waiting}")
             closing = asyncio.create_task(sessions.put_away(session))
             await first_of(closing, host.time_up)
             if not closing.done():
@@ -61,10 +65,15 @@ def _status(sessions: Sessions, session: Session) -> str:
         work = f"Step {session.run.steps} is running: {session.turns[0].job.progress()}."
     else:
         work = 'A reply is waiting: action="wait" gives it.' if session.overdue else "Nothing is running."
+    snapshots = session.snapshots
+    if not session.run.is_open and not session.turns and (snapshots.step or snapshots.steps_since):
+        work = replies.resumed(
+            snapshots.step, snapshots.names(False), snapshots.unsaved, {}, snapshots.steps_since
+        )
     return "\n".join(
         [
             work,
-            f"Variables: {brief(', '.join(session.snapshots.names()), 500) or 'none'} (rlm_get_var has their sizes).",
+            f"Variables: {brief(', '.join(session.snapshots.names(session.run.is_open)), 500) or 'none'} (rlm_get_var has their sizes).",
             f"Roots: {', '.join(map(str, services.workspace.roots)) or 'none'}.",
             f"Models: fast {fast or 'not set'}, strong {strong or 'not set'}.",
             f"This session's own caps, on its totals: {own}.{unpriced}",

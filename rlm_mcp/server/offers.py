@@ -10,8 +10,8 @@ import mcp_types as types
 
 from rlm_mcp.errors import RlmError
 from rlm_mcp.models.backend import Call, CallFailed, Reply
-from rlm_mcp.server.host import Host, HostError, Mailbox
-from rlm_mcp.sessions.job import first_of
+from rlm_mcp.server.host import HostError, Mailbox
+from rlm_mcp.sessions.job import Job
 from rlm_mcp.workspace import OutsideRoots, Workspace
 
 _ROOTS_SECONDS = 10
@@ -26,14 +26,15 @@ async def adopt_roots(workspace: Workspace, mailbox: Mailbox) -> None:
         workspace.offered = tuple(path for path in paths if path.is_dir())
 
 
-async def ask_leave(workspace: Workspace, path: str, host: Host) -> None:
-    """If `path` is outside the roots, let the user allow it. If they do not, the load itself says why it fails."""
+async def ask_leave(workspace: Workspace, job: Job, mailbox: Mailbox) -> None:
+    """If the job's path is outside the roots, let the user allow it. If they do not, the load says why it fails."""
     try:
-        workspace.resolve(workspace.split_glob(path)[0])
+        workspace.resolve(workspace.split_glob(job.arguments["path"])[0])
     except OutsideRoots as outside:
         if outside.path.exists():
-            asking = asyncio.create_task(_ask_leave(workspace, outside.path, host.mailbox))
-            await first_of(asking, host.time_up)
+            job.report("waiting for the user to allow the path")
+            await _ask_leave(workspace, outside.path, mailbox)
+            job.report("")
     except (RlmError, ValueError):
         pass
 

@@ -76,7 +76,6 @@ async def write_file(
 ) -> None:
     """`arguments` are the tool call's own: a worker has no say in where its bytes go."""
     target = workspace.target(arguments["path"], arguments["overwrite"])
-    target.parent.mkdir(parents=True, exist_ok=True)
     mode = stat.S_IMODE(target.stat().st_mode) & 0o777 if target.exists() else 0o666 & ~_UMASK
     with home.replacing(target, mode) as draft:
         await link.send({})
@@ -84,7 +83,7 @@ async def write_file(
         await asyncio.to_thread(os.fsync, draft.fileno())
         workspace.target(arguments["path"], arguments["overwrite"])  # Someone may have made it meanwhile.
     record("write", path=arguments["path"], bytes=size)
-    await link.send({"bytes": size})
+    await link.send({"bytes": size, "path": str(target)})
 
 
 READS = {"open": open_file, "list": list_folder, "select": select_files}

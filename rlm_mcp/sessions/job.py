@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,6 +45,8 @@ class Job:
         self.stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.changed = asyncio.Event()
         self.items_done = 0
+        self.preparation: Callable[[], Coroutine[Any, Any, None]] | None = None
+        """Done first, in the job's own turn."""
         self._tallies: list[Tally] = []
         self.status = ""
         self._waits = 0

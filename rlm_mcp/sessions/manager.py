@@ -1,6 +1,7 @@
 """The sessions that one process has open."""
 
 import asyncio
+import contextlib
 import secrets
 import time
 
@@ -14,8 +15,8 @@ from rlm_mcp.settings import Config
 from rlm_mcp.trace import otel
 from rlm_mcp.workspace import Workspace
 
-MAX_SESSIONS = 64
-_LANDING_SECONDS = 1.5
+MAX_SESSIONS = 100
+_LANDING_SECONDS, _CLOSING_SECONDS, _CROWDED_IDLE_SECONDS = 1.5, 20, 30
 
 
 class Sessions:
@@ -62,32 +63,36 @@ class Sessions:
             await session.close()
 
     async def close(self) -> None:
-        """Hosts allow only moments for this. The standbys hold the last steps, so nothing waits for a cell."""
+        """Hosts allow only moments for this, so what the standbys hold is saved without waiting for a cell."""
         self._upkeep.cancel()
         sessions = list(self._open.values())
-        stopping = [asyncio.create_task(session.stop_all()) for session in sessions]
-        await asyncio.gather(
-            *(session.run.save() for session in sessions), self.services.gateway.close(_LANDING_SECONDS)
-        )
-        await asyncio.gather(*stopping)
-        await asyncio.gather(*(session.run.save() for session in sessions))
+
+        async def stop_and_save(session: Session) -> None:
+            await asyncio.gather(session.stop_all(), session.run.save())
+            await session.run.save()
+
+        landing = self.services.gateway.close(_LANDING_SECONDS)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*map(stop_and_save, sessions), landing), _CLOSING_SECONDS)
         await asyncio.gather(*(session.close() for session in sessions), self.services.spare.close())
         await asyncio.to_thread(otel.flush)
 
     async def _keep_house(self) -> None:
         await asyncio.to_thread(store.prune)
         while True:
-            try:
-                idle_seconds = self.services.config.now.idle_seconds
-                for session in list(self._open.values()):
-                    idle = (
-                        not session.turns
-                        and not session.overdue
-                        and time.monotonic() - session.used_at > idle_seconds
-                    )
-                    # One that holds a generator, say, stays: it would not come back whole.
-                    if idle and session.snapshots.is_whole and not session.account.meter.held.calls:
+            idle_seconds = self.services.config.now.idle_seconds
+            for session in list(self._open.values()):
+                # Near the limit, the quiet ones make room sooner.
+                crowded = len(self._open) > MAX_SESSIONS // 2
+                if _can_leave(session, min(idle_seconds, _CROWDED_IDLE_SECONDS) if crowded else idle_seconds):
+                    used_at = session.used_at
+                    await session.run.save(rehearse=True)
+                    if _can_leave(session, 0) and session.used_at == used_at:
                         await self.put_away(session)
-            except RlmError:
-                idle_seconds = 60  # The next call to a session reports it.
-            await asyncio.sleep(min(idle_seconds / 2, 30))
+            await asyncio.sleep(min(idle_seconds / 2, 5))
+
+
+def _can_leave(session: Session, idle_seconds: float) -> bool:
+    """One that holds a generator, say, stays: it would not come back whole."""
+    at_rest = not session.turns and not session.overdue and not session.account.meter.held.calls
+    return at_rest and time.monotonic() - session.used_at > idle_seconds and session.snapshots.is_whole

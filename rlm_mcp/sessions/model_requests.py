@@ -5,6 +5,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from rlm_mcp import protocol
+from rlm_mcp.clipping import sendable
 from rlm_mcp.errors import OverLimit, ProtocolError
 from rlm_mcp.models.gateway import Gateway, Prompt
 from rlm_mcp.models.request import Payer, Request
@@ -20,7 +21,11 @@ async def ask(gateway: Gateway, payer: Payer, job: Job, request: Message, link: 
     prompts = await _receive_prompts(link)
     with job.waiting():
         requests, needed = await gateway.plan(
-            field(request, "role", str), prompts, payer, field(request, "fresh", bool)
+            field(request, "role", str),
+            prompts,
+            payer,
+            field(request, "fresh", bool),
+            field(request, "variant", str),
         )
         if not request.get("dry"):
             with job.counting(len(requests), "calls") as tally:
@@ -61,7 +66,10 @@ async def _receive_prompts(link: Link) -> list[Prompt]:
         if not all(isinstance(message, dict) for message in messages):
             raise ProtocolError("a message is not an object")
         # Only text goes on: a provider's client would fetch an image's address.
-        texts = [{name: field(message, name, str) for name in ("role", "content")} for message in messages]
+        texts = [
+            {name: sendable(field(message, name, str)) for name in ("role", "content")}
+            for message in messages
+        ]
         prompts.append(
             (
                 field(prompt, "index", int),
@@ -84,4 +92,5 @@ def _answer(request: Request) -> Message:
         "failure": failure,
         "cached": request.cached,
         "key": request.key,
+        "billed": request.billed,
     }

@@ -31,6 +31,8 @@ class Run:
         self.services, self.account, self.id, self.snapshots = services, account, id, snapshots
         self.depth = id.count(".") + 1 if id else 0
         self.steps = self.open_failures = 0
+        self.forced = ""
+        """Why a root model was told to answer now, if it was."""
         self.notices: list[str] = []
         """To be said in the next reply."""
         self._sandbox: Sandbox | None = None
@@ -66,7 +68,9 @@ class Run:
             usage = self.account.meter.usage()
             if outcome.completion:
                 receipt = outcome.completion["receipt"]
-                receipt.update(usage=usage, seconds=round(time.monotonic() - self._began, 2))
+                receipt.update(
+                    forced=self.forced, usage=usage, seconds=round(time.monotonic() - self._began, 2)
+                )
                 self.record(
                     "complete",
                     answer=excerpt(replies.as_text(outcome.completion["answer"]), _TRACED_CHARACTERS),
@@ -86,6 +90,9 @@ class Run:
 
     async def perform(self, job: Job) -> Outcome:
         try:
+            if job.preparation:
+                await first_of(preparing := asyncio.create_task(job.preparation()), job.stop)
+                preparing.cancel()
             sandbox = await self._ready(job)
             if job.stop.done():
                 return Outcome("cancelled", "Cancelled before it began.")
@@ -108,10 +115,10 @@ class Run:
             notices.append(replies.not_saved(self.snapshots.problem, self.snapshots.step))
         return notices
 
-    async def save(self) -> str:
+    async def save(self, rehearse: bool = False) -> str:
         """Put the last step on disk now. Returns what went wrong, if anything did."""
         assert self.snapshots
-        await self.snapshots.flush(self._sandbox)
+        await self.snapshots.flush(self._sandbox, rehearse)
         return self.snapshots.problem
 
     async def close(self) -> None:

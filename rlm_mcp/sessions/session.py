@@ -76,8 +76,10 @@ class Session:
                     turn.refusal or "Cancelled, and not run.",
                     undone=True,
                 )
+            if turn.job.tool == "reset":
+                return await self._reset()
             cap = self.account.meter.caps["steps"]
-            if cap and self.run.steps >= cap and turn.job.tool != "rlm_complete":
+            if cap and self.run.steps >= cap and turn.job.tool not in ("rlm_complete", *READ_ONLY):
                 return Outcome(
                     "error",
                     f"Not run: this session's cap of {cap:g} steps is used up. The variables are kept. Call rlm_complete with what you have, or ask the user.",
@@ -100,13 +102,13 @@ class Session:
         if stopped := self.cancel_all():
             await asyncio.wait([turn.task for turn in stopped])
 
-    async def reset(self) -> None:
+    async def _reset(self) -> Outcome:
         """Drop the variables. Spend and caps stay, or a reset would be a way round them."""
-        await self.stop_all()
         await self.run.close()
         self.snapshots.clear()
         self.run.open_failures = 0
         self.run.record("reset")
+        return Outcome("ok", "The variables are dropped. Spend, caps and cached replies stay.")
 
     async def close(self) -> None:
         # First, because a call that comes while the sandbox ends opens the session anew.

@@ -45,6 +45,7 @@ class Snapshots:
         self._saving: asyncio.Task[None] | None = None
         self._hurry = asyncio.Event()
         self._save: _Save | None = None
+        self._rehearse = False
 
     @property
     def step(self) -> int:
@@ -59,10 +60,11 @@ class Snapshots:
     def unsaved(self) -> dict[str, str]:
         return self._last["unsaved"] if self._last else {}
 
-    def names(self) -> list[str]:
+    def names(self, is_open: bool) -> list[str]:
         """The variables, as far as the server knows without asking the worker."""
-        saved = [*self._last["variables"], *self.unsaved] if self._last else []
-        return list(dict.fromkeys([*saved, *(name for names in self.steps_since.values() for name in names)]))
+        saved = self._last["variables"] if self._last else []
+        in_memory = [*self.unsaved, *(name for names in self.steps_since.values() for name in names)]
+        return list(dict.fromkeys([*saved, *(in_memory if is_open else ())]))
 
     def texts(self) -> list[str] | None:
         return self._last["texts"] if self._last else None
@@ -86,19 +88,27 @@ class Snapshots:
         return [replies.resumed(self.step, restored, self.unsaved, unrestored, lost)]
 
     def changed(self, sandbox: Sandbox, step: int, names: list[str]) -> None:
-        self._wanted, self._step_at[sandbox.command] = sandbox, step
-        self.steps_since[step] = names
+        self._step_at[sandbox.command], self.steps_since[step] = step, names
+        self._want(sandbox)
+
+    def _want(self, sandbox: Sandbox) -> None:
+        self._wanted = sandbox
         if not self._saving or self._saving.done():
             self._saving = asyncio.create_task(self._keep_saving())
 
-    async def flush(self, sandbox: Sandbox | None) -> None:
-        """Return when the last step is on disk, or `problem` says why it is not."""
-        if self.problem and sandbox and self.steps_since:
-            self.changed(sandbox, max(self.steps_since), self.steps_since[max(self.steps_since)])
+    async def flush(self, sandbox: Sandbox | None, rehearse: bool) -> None:
+        """Return when the last step is on disk, or `problem` says why it is not.
+
+        With `rehearse`, `is_whole` then also says that it has been seen to come back.
+        """
+        self._rehearse = rehearse
+        if sandbox and (self.problem or rehearse):
+            self._want(sandbox)
         if self._saving:
             self._hurry.set()
             await asyncio.wait([self._saving])
             self._hurry.clear()
+        self._rehearse = False
 
     async def abandon(self) -> None:
         """The sandbox is gone, or about to be."""
@@ -120,7 +130,7 @@ class Snapshots:
             save = self._save = _Save(uuid.uuid4().hex, 0, asyncio.get_running_loop().create_future())
             try:
                 command = await sandbox.order_standby(
-                    {"do": "save", "save": save.id, "stored": self.texts() or []}
+                    {"do": "save", "save": save.id, "stored": self.texts() or [], "rehearse": self._rehearse}
                 )
                 save.step = max(
                     (step for at, step in self._step_at.items() if at <= command), default=self.step

@@ -30,6 +30,7 @@ class _Receipt(BaseModel):
     sources: int
     fraction: float
     untracked: int
+    fields: list[str]
     rejected: int
     failures: int
 

@@ -109,4 +109,9 @@ def cautions(receipt: dict[str, Any]) -> list[str]:
         (receipt["rejected"], "quote", "rejected: not found in the source"),
         (receipt["untracked"], "character", "read by sub-models could not be traced to a source"),
     )
-    return [f"{count(number, noun)} {what}" for number, noun, what in doubts if number]
+    lines = [f"{count(number, noun)} {what}" for number, noun, what in doubts if number]
+    if fields := receipt.get("fields"):
+        lines.append(f"Of some records, sub-models saw only one field: {', '.join(fields)}")
+    if forced := receipt.get("forced"):
+        lines.append(f"The answer may be a guess: {forced}")
+    return lines

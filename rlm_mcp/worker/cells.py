@@ -4,6 +4,7 @@ import ast
 import traceback
 from types import CodeType
 
+import rlm_mcp
 from rlm_mcp.errors import RlmError
 from rlm_mcp.worker import policy
 from rlm_mcp.worker.namespace import remember_source, rlm, variables
@@ -12,7 +13,7 @@ from rlm_mcp.worker.results import Stopped
 from rlm_mcp.worker.shape import summary
 from rlm_mcp.worker.state import state
 
-_OUR_CODE = __file__.rpartition("/")[0]
+_OUR_CODE = tuple(rlm_mcp.__path__)
 _LIBRARY_FRAMES_SHOWN = 2
 
 
@@ -25,18 +26,23 @@ def compile_cell(tree: ast.Module, filename: str) -> list[CodeType]:
     return [compile(body, filename, "exec"), compile(ast.Expression(last.value), filename, "eval")]
 
 
-def run_cell(source: str, step: int, output: Output, guarded: bool) -> None:
+def run_cell(source: str, step: int, output: Output, guarded: bool) -> list[str]:
+    """Returns the names that its top level assigned."""
     filename = f"<cell {step}>"
     state.cells[filename] = source
     remember_source(filename, source)
     tree = ast.parse(source, filename)
     if guarded:
-        policy.check(tree)
+        policy.check(tree, variables)
     value = [eval(code, variables) for code in compile_cell(tree, filename)][-1]
     if value is not None and not source.rstrip().endswith(";"):
         text, whole = bounded_repr(value, KEPT_CHARACTERS // 4)
         output.start_line()
         output.write(text if whole else f"{text}… (the start of a {summary(value)})")
+    targets = [
+        target for statement in tree.body if isinstance(statement, ast.Assign) for target in statement.targets
+    ]
+    return [target.id for target in targets if isinstance(target, ast.Name)]
 
 
 def explain(error: BaseException) -> str:
@@ -48,7 +54,7 @@ def explain(error: BaseException) -> str:
         link = link.__cause__ or link.__context__
     if isinstance(error, Stopped):
         return "".join(["It was here:\n", *report.stack.format()]).rstrip() if report.stack else ""
-    if isinstance(error, RlmError) and not report.stack:
+    if isinstance(error, RlmError | OSError) and not report.stack:
         return str(error)
     text = "".join(report.format(chain=not isinstance(error, RlmError))).replace("rlm_mcp.errors.", "")
     return f"{text}{_advice(error, report.stack)}".rstrip()

@@ -56,7 +56,7 @@ def _stand_by(command: int) -> Link:
 def _save(order: Message) -> NoReturn:
     """In a child, because pickling runs the cells' own code, which may change things or never end."""
     try:
-        snapshot.save(order["save"], set(order["stored"]))
+        snapshot.save(order["save"], set(order["stored"]), order["rehearse"])
     finally:
         os._exit(0)
 

@@ -66,7 +66,7 @@ class _Worker:
     def run(self, command: Message) -> Message:
         self._prepare()
         before = {name: id(value) for name, value in namespace.own_variables().items()}
-        threads = _threads()
+        threads, folder = _threads(), _folder()
         reply: Message = {"state": "ok"}
         error = ""
         try:
@@ -88,9 +88,15 @@ class _Worker:
             reply["text"], error = completion.shown(command["room"] * 3 // 4), ""
         if self._interrupted:
             reply.update(interrupted=True, threads_left=_outlive(threads))
+        # A new object can have the id of the one that it replaced, so the cell's own assignments count too.
+        assigned = set(reply.get("changed", ()))
         reply["changed"] = [
-            name for name in namespace.data_names() if before.get(name) != id(namespace.variables.get(name))
+            name
+            for name in namespace.data_names()
+            if name in assigned or before.get(name) != id(namespace.variables.get(name))
         ]
+        if command["do"] == "rlm_exec" and (now_in := _folder()) != folder:
+            state.folder = now_in
         reply["text"] = self._compose(reply, error, command)
         return {**reply, "id": command["id"], "failures": len(state.open_failures)}
 
@@ -111,8 +117,11 @@ class _Worker:
 
     def _perform(self, command: Message) -> Message:
         if command["do"] == "rlm_exec":
-            cells.run_cell(command["arguments"]["code"], command["step"], self._output, self._guarded)
-            return {}
+            return {
+                "changed": cells.run_cell(
+                    command["arguments"]["code"], command["step"], self._output, self._guarded
+                )
+            }
         return tools.perform(command["do"], command["arguments"], command["room"])
 
     def _compose(self, reply: Message, error: str, command: Message) -> str:
@@ -142,6 +151,13 @@ def _give_up_if_full() -> None:
     except MemoryError:
         pass
     os._exit(OUT_OF_MEMORY_EXIT)
+
+
+def _folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return ""
 
 
 def _threads() -> set[int]:

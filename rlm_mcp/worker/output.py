@@ -3,6 +3,7 @@
 import io
 import mmap
 from collections.abc import Iterator
+from types import SimpleNamespace
 
 from rlm_mcp.clipping import cut
 
@@ -44,6 +45,13 @@ class Output(io.TextIOBase):
 
     def close(self) -> None:
         """`with sys.stdout:` must not end printing for the session."""
+
+    def reconfigure(self, **options: object) -> None:
+        """Scripts often ask for UTF-8, which this is."""
+
+    @property
+    def buffer(self) -> SimpleNamespace:
+        return SimpleNamespace(write=lambda data: self.write(str(data, "utf-8", "replace")), flush=self.flush)
 
     def start_line(self) -> None:
         if self._length and not (self._tail or self.kept()).endswith("\n"):

@@ -5,6 +5,7 @@ It is not the boundary. It turns what the kernel would refuse anyway into advice
 
 import ast
 import os
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 from RestrictedPython.transformer import INSPECT_ATTRIBUTES, RestrictingNodeTransformer
@@ -14,7 +15,9 @@ from rlm_mcp.errors import Refused
 _NO_PROGRAMS = "The sandbox starts no programs. Use load(), grep(), os.walk, or threads for parallel work."
 _NO_NETWORK = "The sandbox has no network. Reach models with llm_query and llm_batch, and files with load()."
 _IMPORTS = {
-    **dict.fromkeys(("subprocess", "multiprocessing", "pty"), _NO_PROGRAMS),
+    **dict.fromkeys(
+        ("subprocess", "multiprocessing", "pty", "concurrent.futures.ProcessPoolExecutor"), _NO_PROGRAMS
+    ),
     **dict.fromkeys(("socket", "requests", "httpx", "urllib.request", "http.client"), _NO_NETWORK),
     **dict.fromkeys(
         ("ctypes", "cffi"), "The sandbox runs no foreign code. Use Python and installed libraries."
@@ -31,10 +34,14 @@ _EVALUATORS = ("eval", "exec")
 
 
 class _Policy(RestrictingNodeTransformer):
+    defined: Collection[str] = ()
+
     def visit(self, node: ast.AST) -> Any:
         nodes = list(ast.walk(node))
         variables = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
         variables |= {n.arg for n in nodes if isinstance(n, ast.arg)}
+        variables |= {n.name for n in nodes if isinstance(n, ast.FunctionDef | ast.ClassDef)}
+        variables |= {name for name in self.defined if not name.startswith("__")}
         for inner in nodes:
             self._check(inner, variables)
         return node
@@ -60,9 +67,11 @@ class _Policy(RestrictingNodeTransformer):
                 self.error(node, f"import {module} is refused. {advice}")
 
 
-def check(tree: ast.Module) -> None:
+def check(tree: ast.Module, defined: Collection[str]) -> None:
     errors: list[str] = []
-    _Policy(errors).visit(tree)
+    policy = _Policy(errors)
+    policy.defined = defined
+    policy.visit(tree)
     if errors:
         raise Refused("Nothing in this cell was run.\n" + "\n".join(dict.fromkeys(errors)))
 

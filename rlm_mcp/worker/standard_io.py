@@ -35,11 +35,13 @@ def install() -> None:
 
 def _is_library(path: str) -> bool:
     folders = tuple(f"{folder}/" for folder in library_folders())
-    return path == os.devnull or f"{os.path.normpath(path)}/".startswith(folders)
+    return f"{os.path.normpath(path)}/".startswith(folders)
 
 
 def _open_descriptor(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
     path = os.fsdecode(path)
+    if path == os.devnull:
+        return os.dup(1)  # The worker's own streams go there, and it may open nothing for writing.
     if flags & _CHANGING:
         raise Refused(f"The sandbox cannot write {path}. Put the data in a variable, then call rlm_write.")
     if dir_fd is not None or _is_library(path):
@@ -48,7 +50,7 @@ def _open_descriptor(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | 
 
 
 def _open_file(file: Any, *arguments: Any, **options: Any) -> Any:
-    return _open(file, *arguments, **{"opener": _open_descriptor, **options})
+    return _open(file, *arguments, **{**options, "opener": options.get("opener") or _open_descriptor})
 
 
 class _Entry:

@@ -35,7 +35,13 @@ class State:
     """The kind of failure, for each question about an item that has had no answer since."""
     untracked_characters: int = 0
     """Text that sub-models read, but whose origin was lost."""
-    rejected_quotes: int = 0
+    rejected_quotes: set[str] = field(default_factory=set)
+    fields_read: set[str] = field(default_factory=set)
+    """Where llm_map sent one field of each record, and not the rest."""
+    mapped: dict[str, dict[bytes, str]] = field(default_factory=dict)
+    """llm_map's answers as JSON, by question and record. The cache knows only whole packs."""
+    folder: str = ""
+    """The working directory, if a cell changed it."""
     citations: list[dict[str, Any]] = field(default_factory=list)
     """Checked by child RLMs, for the next receipt."""
 

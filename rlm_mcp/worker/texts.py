@@ -15,6 +15,9 @@ from rlm_mcp.clipping import brief
 from rlm_mcp.errors import BadInput
 from rlm_mcp.worker.state import public, state
 
+CHANGED = "changed"
+"""The stamp of a text that is named after a file, but is not what the file says."""
+
 
 @public
 @dataclass(eq=False)
@@ -222,5 +225,5 @@ def texts_in(data: object) -> Iterator[str]:
             )
         if isinstance(key, str) and not isinstance(text, Located):
             # Changed since it was loaded: the key still names it, but it is not that source.
-            text = Text(text, Source(key, length=-1))
+            text = Text(text, Source(key, stamp=CHANGED, length=-1))
         yield text

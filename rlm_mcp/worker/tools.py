@@ -164,8 +164,10 @@ def _write(variable: str, path: str, overwrite: bool) -> Message:
         with io.BufferedWriter(upload, 2**20) as file:
             remark = export.write(value, os.path.splitext(path)[1].lower(), file)
         upload.finish()
-        written = link.receive()["bytes"]
-    return {"text": f"Wrote `{variable}` to {path}: {count(written, 'byte')}. {remark}".rstrip()}
+        written = link.receive()
+    return {
+        "text": f"Wrote `{variable}` to {written['path']}: {count(written['bytes'], 'byte')}. {remark}".rstrip()
+    }
 
 
 _TOOLS: dict[str, Callable[..., Message]] = {

@@ -55,3 +55,10 @@ def test_a_model_that_judges_itself_shows_consistency_only(rlm):
     mislabel(rlm)
     assert "consistency only" in rlm.ok("rlm_exec", code="audit(r, 10)")
     assert "as it is" in rlm.run("audit(list(r))")
+
+
+def test_a_judges_answers_close_no_failure(rlm):
+    rlm.provider.script = lambda asked: "" if asked.data == "b" else "yes"
+    rlm.ok("rlm_exec", code="r = llm_batch('Open?', ['a', 'b'])")
+    rlm.provider.script = lambda asked: "yes"
+    assert "1 failure open" in rlm.ok("rlm_exec", code="audit(r)").footer

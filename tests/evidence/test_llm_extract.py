@@ -63,3 +63,21 @@ def test_a_piece_with_too_much_is_split_and_one_that_fails_is_reported(rlm):
     reply = rlm.ok("rlm_exec", code="found = llm_extract('Failing titles', context, size=1000)")
     assert "THE COUNT IS INCOMPLETE" in reply and "failure" in reply.footer
     assert rlm.value("[len(found) < 20, len(found.failed)]") == [True, 1]
+
+
+def test_a_quote_that_cannot_be_placed_is_reported_and_never_guessed(rlm):
+    rlm.provider.script = lambda asked: {"items": [{"quote": "ERROR"}] * ("real" in asked.data)}
+    reply = rlm.ok(
+        "rlm_exec", code="found = llm_extract('Real errors', 'ERROR\\n' * 40 + 'ERROR real', recheck=0)"
+    )
+    assert "1 quote NOT COUNTED" in reply and rlm.value("[found, found.ambiguous]") == [
+        [],
+        [{"quote": "ERROR"}],
+    ]
+    rlm.provider.script = lambda asked: (
+        {"items": [{"quote": "A"}]} if asked.data == "A\nA" else Say("no", 400)
+    )
+    assert "THE COUNT IS INCOMPLETE" in rlm.ok("rlm_exec", code="llm_extract('Twice', 'A\\nA')")
+    rlm.provider.script = lambda asked: {"items": [{"quote": "A"}]}
+    assert "failure" not in rlm.ok("rlm_exec", code="llm_extract('Twice', 'A\\nA')").footer
+    assert rlm.value("len(llm_extract('Copies', ['A'] * 3))") == 3

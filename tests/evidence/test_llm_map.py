@@ -117,3 +117,31 @@ def test_a_map_that_cannot_fit_spends_nothing_on_its_sample(rlm):
     rlm.ok("rlm_session", action="budget", calls=100)
     reply = rlm.run(f"llm_map('Too many?', [f'x {{n}}' for n in range(5000)], labels={LABELS})")
     assert reply.is_error and "nothing was spent" in reply and not rlm.provider.requests
+
+
+def test_a_model_that_loses_rare_labels_in_packs_gets_small_packs(rlm):
+    def lazy(asked):
+        careful = len(asked.records) <= 2
+        return {
+            str(r["id"]): "one" if careful and int(r["text"].split()[-1]) % 20 == 0 else "zero"
+            for r in asked.records
+        }
+
+    rlm.provider.script = lazy
+    assert "pack=2," in label(rlm, 1000) and rlm.value("r.count('one')") == 50
+
+
+def test_what_a_model_varies_by_chance_is_not_held_against_packing(rlm):
+    chance = random.Random(1)
+    rlm.provider.script = lambda asked: {
+        id: "one" if chance.random() < 0.1 else v for id, v in faithful(asked).items()
+    }
+    assert "pack=1," not in label(rlm, 1000)
+
+
+def test_a_changed_list_pays_only_for_what_is_new(rlm):
+    rlm.provider.script = faithful
+    label(rlm, 200)
+    rlm.provider.requests.clear()
+    reply = rlm.ok("rlm_exec", code=f"r = llm_map('Which?', [*rows[1:], 'new 7'], labels={LABELS})")
+    assert "199 known from before" in reply and right(rlm) == 200 and len(rlm.provider.requests) == 1

@@ -92,3 +92,15 @@ def test_coverage_counts_what_was_read_and_answered(rlm, path):
     rlm.ok("rlm_exec", code="llm_batch('cover', coverage(text).gaps); del text, lines")
     receipt = rlm.ok("rlm_complete", answer="x")
     assert "read 100%" in receipt and "none open" in receipt
+
+
+def test_changed_text_and_edited_records_cannot_pose_as_the_source(rlm, path):
+    (rlm.folder / "r.jsonl").write_text('{"t": "true words"}')
+    rlm.run("files = {name: text.replace('500', '404') for name, text in load('*.txt').items()}")
+    assert "the quote is not there" in rlm.run("rlm_complete('x', grep('error', files))")
+    rlm.run("rows = load('r.jsonl', 'records'); rows[0]['t'] = 'invented'")
+    assert "true words" in rlm.value(
+        "__import__('rlm_mcp.worker.helpers.citing', fromlist=['check']).check(rows)[0]['quote']"
+    )
+    assert rlm.value("coverage(load('*.txt').values()).fraction") == 0
+    assert "holds none" in rlm.run("coverage([{'n': 1}])")

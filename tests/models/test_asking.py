@@ -93,3 +93,22 @@ def test_a_local_model_that_is_not_there_is_named(start, tmp_path):
     pytest.importorskip("mistralrs")
     reply = start(model=f"local/{tmp_path}/nothing").call("llm_query", query="q")
     assert reply.is_error and "no config.json" in reply
+
+
+def test_stray_rate_limits_do_not_lower_concurrency(start, with_model, provider):
+    def unlucky(asked):
+        first = sum(other.data == asked.data for other in provider.requests) == 1
+        return Say("later", 429) if first and int(asked.data) % 10 == 0 else time.sleep(0.3) or "ok"
+
+    provider.script = unlucky
+    start(concurrency=8, **with_model).ok("llm_batch", query="q", items=list(map(str, range(80))))
+    assert max(asked.in_flight for asked in provider.requests[-24:]) >= 7
+
+
+def test_another_provider_through_litellm(start, provider):
+    provider.script = lambda asked: f"{asked.path} {asked.headers['x-api-key']}"
+    server = start(
+        model="anthropic/claude-haiku-4-5", api_base=provider.url.removesuffix("/v1"), api_key="key"
+    )
+    reply = server.ok("llm_query", query="q", text="data")
+    assert "/v1/messages key" in reply and "$0.0000" in reply.footer

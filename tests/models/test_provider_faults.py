@@ -116,6 +116,8 @@ def test_a_bad_key_stops_the_batch_early_and_is_not_shown(start, pair, provider)
         (Say("half", finish="length"), "x", "cut_off", "RLM_OUTPUT_TOKENS"),
         (Say("fine", prompt_tokens=4096), "some words " * 20_000, "clipped", "4,096 tokens"),
         (Say("fine", prompt_tokens=4096), "x" * 200_000, "clipped", "4,096 tokens"),
+        (Say("fine", prompt_tokens=4096), "汉字。" * 7800, "clipped", "4,096 tokens"),
+        (Say("Request too large for it. Limit 30000", 429), "x", "too_long", "30000"),
         (Say("", finish="content_filter"), "x", "refused", "filter"),
         (Say("<think>never ends"), "x", "empty", "empty"),
         (Say("This model's maximum context length is 8192 tokens", 400), "x", "too_long", "8192"),
@@ -176,3 +178,15 @@ def test_a_provider_that_is_down_fails_the_batch_and_not_the_server(start, with_
 def test_an_unknown_provider_is_named(start):
     reply = start(model="nobody/nothing").call("llm_query", query="q")
     assert reply.is_error and "no provider" in reply and "RLM_MODEL" in reply
+
+
+def test_copies_of_a_failing_item_are_paid_for_once_and_a_broken_emoji_is_sent(model):
+    model.script = lambda asked: ""
+    model.server.ok("rlm_exec", code=f"r = llm_batch({model.query!r}, ['half \\ud83d'] * 5)")
+    assert model.values() == ["empty"] * 5 and [asked.data for asked in model.requests] == ["half \\ud83d"]
+
+
+def test_a_reply_that_used_its_whole_cap_is_cut_off_whatever_the_provider_says(model):
+    model.script = lambda asked: "four" * (asked.body["max_tokens"] - 1)
+    model.batch(["x"])
+    assert model.values() == ["cut_off"]

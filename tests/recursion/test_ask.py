@@ -1,13 +1,14 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 
 import pytest
 
 from tests.support.provider import Say
-from tests.support.server import COMMAND, environment
+from tests.support.server import COMMAND, environment, wait_until
 
 
 def root(*steps):
@@ -43,8 +44,9 @@ def test_named_paths_may_be_anywhere_and_a_session_takes_follow_ups(
         (root("print('a guess')"), {"max_steps": 3}, "RLM_MAX_STEPS"),
         (root("print('a guess')"), {"max_calls": 3}, "RLM_MAX_CALLS"),
         (lambda asked: Say("no", 401), {}, "RLM_API_KEY"),
+        (lambda asked: Say("thinking", finish="length"), {}, "RLM_OUTPUT_TOKENS"),
     ],
-    ids=["steps", "budget", "key"],
+    ids=["steps", "budget", "key", "cut off"],
 )
 def test_a_run_that_ends_without_an_answer_says_so(cli, with_model, provider, script, settings, cause):
     provider.script = script
@@ -88,3 +90,29 @@ asyncio.run(notebook())
         text=True,
     )
     assert (done.stdout, done.stderr) == ("3 1 3\n", "")
+
+
+def test_an_answer_that_a_limit_forced_says_so(cli, with_model, provider):
+    provider.script = root("1", "FINAL('maybe')")
+    done = cli("ask", "Which?", "-", stdin="text", max_steps=2, **with_model)
+    assert done.stdout == "maybe\n" and "the steps ran out" in done.stderr and "may be a guess" in done.stderr
+
+
+def test_old_outputs_give_way_when_the_roots_window_fills(cli, with_model, provider):
+    provider.script = root(*["print('x' * 7000)"] * 8, "FINAL('done')")
+    assert cli("ask", "Which?", "-", stdin="text", context_tokens=8000, **with_model).stdout == "done\n"
+    assert (
+        "removed to fit" in str(provider.requests[-1].messages)
+        and "Question: Which?" in provider.requests[-1].data
+    )
+
+
+def test_ctrl_c_stops_a_run_from_python(workspace, home, with_model, provider):
+    provider.script = root("import time; time.sleep(60)")
+    program = [sys.executable, "-c", "import rlm_mcp; rlm_mcp.ask('Which?', 'text')"]
+    with subprocess.Popen(
+        program, cwd=workspace, env=environment(home, **with_model), stderr=subprocess.PIPE
+    ) as process:
+        wait_until(lambda: provider.requests)
+        process.send_signal(signal.SIGINT)
+        assert b"KeyboardInterrupt" in process.communicate()[1] and len(provider.requests) == 1

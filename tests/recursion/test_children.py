@@ -104,6 +104,7 @@ def test_children_stop_with_their_parent(start, with_model, provider):
             5,
             "Nothing ran",
         ),
+        ([block("x = 1  # ```\nx = 2\nFINAL(x)")], 2, ""),
         (["", block("FINAL(1)")], 1, "Nothing ran"),
     ],
 )
@@ -134,3 +135,11 @@ def test_no_depth_deadlocks_when_every_slot_is_taken(start, with_model, provider
         3,
         4,
     ]
+
+
+def test_children_that_are_run_again_pay_nothing(rlm):
+    steps = ["r = llm_batch('Inner', [context])", "FINAL(r[0])"]
+    rlm.provider.script = lambda asked: block(steps[asked.step]) if asked.is_root else asked.data.upper()
+    for _ in range(2):
+        assert rlm.value("rlm_batch('Twice', ['aa', 'bb'])") == ["AA", "BB"]
+    assert len(rlm.provider.requests) == 6

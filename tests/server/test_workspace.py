@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -7,6 +8,7 @@ from tests.support.server import Server, environment
 KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2\n"
 SECRETS = {
     ".env": "A=hunter2", "deep/.env.local": "A=hunter2", "prod.env": "A=hunter2", ".git/config": "hunter2",
+    ".cursor/mcp.json": "hunter2", ".env~": "A=hunter2",
     "deploy": KEY, "server.pem": f"a certificate\n{KEY}", ".aws/credentials": "hunter2",
 }  # fmt: skip
 
@@ -122,3 +124,21 @@ def test_write_keeps_away_from_what_runs_and_what_is_secret(rlm, path, tmp_path)
 
 def test_a_cell_cannot_use_the_write_request_itself(rlm):
     assert "may not ask" in rlm.run("from rlm_mcp.worker.link import request; request('write', path='a')")
+
+
+@pytest.mark.parametrize("pattern", ["*.{py,js", "[a-", "[z-a].py"])
+def test_a_bad_glob_is_an_error_and_not_everything(rlm, pattern):
+    write(rlm.folder, {"a.txt": "a"})
+    assert "Bad glob" in rlm.call("rlm_load", path=pattern)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse such a name")
+def test_a_name_that_is_not_utf8_is_counted(rlm):
+    write(rlm.folder, {"ok.txt": "a", os.fsdecode(b"caf\xe9.txt"): "b"})
+    assert "name is not UTF-8" in rlm.ok("rlm_load", path=".") and rlm.value("len(context)") == 1
+
+
+@pytest.mark.parametrize("marker", [".git/HEAD", "README"])
+def test_a_gitignore_above_the_root_has_no_say(start, workspace, marker):
+    write(workspace, {"../.gitignore": "*", marker: "", "src/a.py": "a"})
+    assert start().value("list(load('src'))") == ["src/a.py"]

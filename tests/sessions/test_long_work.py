@@ -96,8 +96,8 @@ def test_waiting_for_a_model_is_not_the_cells_time(start, with_model, provider):
 
 def test_too_many_sessions_are_refused_until_one_is_closed(start):
     server = start()
-    for number in range(64):
+    for number in range(100):
         server.ok("rlm_session", session=f"s{number}")
-    assert "64 sessions are open" in server.run("1", session="one more")
+    assert "100 sessions are open" in server.run("1", session="one more")
     server.ok("rlm_session", action="close", session="s0")
     assert server.value("1", session="one more") == 1

@@ -110,7 +110,9 @@ def test_the_first_reply_names_what_could_not_be_saved(start, workspace):
         "gen = (n for n in [1]); file = open('a.txt'); kept = 1\ndef peek(): return gen", session="work"
     )
     server.stop()
-    reply = start().run("kept, peek.__name__", session="work")
+    server = start()
+    assert "could not be saved: gen" in server.ok("rlm_session", session="work")
+    reply = server.run("kept, peek.__name__", session="work")
     assert "gen (generator), file (TextIOWrapper)" in reply and "(1, 'peek')" in reply
 
 
@@ -237,3 +239,62 @@ def test_the_sessions_command_lists_deletes_and_purges(start, cli, home, with_mo
     assert not any(
         b"private words" in path.read_bytes().lower() for path in home.rglob("*") if path.is_file()
     )
+
+
+AWKWARD = """
+import concurrent.futures, functools, os, threading, xml.etree.ElementTree
+class Node:
+    def __init__(self, n): self.n, self.edges, self.lock = n, set(), threading.Lock()
+    def __hash__(self): return later(self.n)
+    @functools.cached_property
+    def double(self): return 2 * self.n
+def later(n): return n
+a, b = Node(1), Node(2); a.edges.add(b); b.edges.add(a)
+class Bad(Exception):
+    def __init__(self, line, why): super().__init__(line); self.why = why
+errors = [Bad(1, 'why')]
+def pair():
+    n = 0
+    def up():
+        nonlocal n
+        n += 1
+    return up, lambda: n
+up, get = pair()
+os.chdir('sub')
+"""
+
+
+def test_awkward_objects_come_back_too(start, workspace):
+    (workspace / "sub").mkdir()
+    server = start()
+    server.ok("rlm_exec", code=AWKWARD, session="work")
+    server.stop()
+    check = "[b in a.edges, a in b.edges, b.double, errors[0].why, up(), get(), os.getcwd()[-3:], xml.etree.ElementTree.XML('<a/>').tag]"
+    assert start().value(check, session="work") == [True, True, 4, "why", None, 1, "sub", "a"]
+
+
+def test_a_session_that_would_not_come_back_stays_in_memory(start):
+    server = start(idle_seconds=0.5)
+    server.run("class Odd:\n def __reduce__(self): return int, ('no',)\nodd = [Odd()]", session="odd")
+    witness = psutil.Process(server.value("__import__('os').getpid()"))
+    wait_until(lambda: not is_alive(witness))
+    assert server.value("len(odd)", session="odd") == 1
+
+
+def test_a_call_sent_right_after_reset_finds_nothing(rlm):
+    rlm.run("old = 1")
+    rlm.ok("rlm_session", action="close")
+    rlm.run("old")
+    rlm.begin("rlm_session", action="reset")
+    assert "NameError" in rlm.run("old")
+
+
+def test_a_broken_config_file_refuses_new_steps_and_loses_nothing(start, home):
+    server = start()
+    server.run("kept = 1", session="work")
+    (home / "config.toml").write_text('max_usd = "ten"')
+    assert "Bad max_usd" in server.run("1", session="work")
+    server.ok("rlm_session", action="cancel", session="work")
+    server.stop()
+    (home / "config.toml").unlink()
+    assert start().value("kept", session="work") == 1

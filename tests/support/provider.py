@@ -132,7 +132,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _completion(asked, said):
-    sent = said.prompt_tokens or sum(len(message.get("content") or "") for message in asked.messages) // 4 + 1
+    sent = (
+        said.prompt_tokens
+        or sum(len(str(message.get("content") or "")) for message in asked.messages) // 4 + 1
+    )
     received = len(said.text) // 4 + 1
     message = {"role": "assistant", "content": said.text}
     if said.tool:

@@ -135,3 +135,21 @@ def test_a_broken_helper_file_is_named(start, tmp_path):
     (tmp_path / "mine.py").write_text("1/0")
     reply = start(helpers=tmp_path / "mine.py").run("1")
     assert reply.is_error and "mine.py" in reply and "ZeroDivisionError" in reply
+
+
+def test_habits_from_scripts_work(rlm):
+    rlm.run("f_code = [1]")
+    reply = rlm.ok(
+        "rlm_exec",
+        code="""
+import os, sys
+sys.stdout.reconfigure(encoding='utf-8')
+sys.stdout.buffer.write(b'bytes ')
+print('unseen', file=open(os.devnull, 'w'))
+def eval(tree): return tree + f_code[0]
+try: open('.')
+except OSError as error: print(type(error).__name__, eval(1))
+f_code = None; f_code = [2]
+""",
+    )
+    assert reply.text.startswith("bytes IsADirectoryError 2\n") and "f_code: list" in reply

@@ -6,7 +6,7 @@ from typing import Any
 
 from rlm_mcp.errors import BadInput, ModelError, OverBudget
 from rlm_mcp.worker.helpers.calls import Model, Prompt, account_for, forget
-from rlm_mcp.worker.helpers.prompts import Messages, conversation, items_of
+from rlm_mcp.worker.helpers.prompts import NO_DATA, Messages, conversation, data_in, items_of
 from rlm_mcp.worker.helpers.structured import Invalid, Schema
 from rlm_mcp.worker.results import Failure, Results, Stopped, _Task
 from rlm_mcp.worker.state import note, public
@@ -19,8 +19,7 @@ def llm_query(
     query: str, text: Any = "", *, schema: Any = None, model: str = "fast", fresh: bool = False
 ) -> Any:
     """One sub-model call about `text`. Returns its reply, parsed if there is a schema. Raises on failure."""
-    item = None if isinstance(text, str) and not text else text
-    return sole(ask_each(query, [item], schema=schema, model=model, fresh=fresh))
+    return sole(ask_each(query, [data_in(text)], schema=schema, model=model, fresh=fresh))
 
 
 @public
@@ -36,7 +35,7 @@ def llm_query_batched(prompts: Any, model: str | None = None) -> Results:
     """One call for each whole prompt, in parallel."""
     prompts = items_of(prompts)
     results = Results([None] * len(prompts), prompts)
-    _answer(results, [(check_query(prompt), None) for prompt in prompts], None, Model(model or "fast"))
+    _answer(results, [(check_query(prompt), NO_DATA) for prompt in prompts], None, Model(model or "fast"))
     return noted("llm_query_batched", results)
 
 
@@ -101,7 +100,7 @@ def answers(
     for attempt in range(REPAIRS + 1):
         asked, pending = pending, []
         try:
-            for position, reply, cached, key in model.ask(map(prompt, asked)):
+            for position, reply, cached, key, _ in model.ask(map(prompt, asked)):
                 index = asked[position]
                 try:
                     yield (

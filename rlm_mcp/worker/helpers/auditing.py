@@ -1,5 +1,6 @@
 """`audit`: correct each label's count from a judged sample, by stratified prediction-powered inference."""
 
+import functools
 import math
 import random
 from collections import Counter, defaultdict
@@ -12,7 +13,7 @@ from rlm_mcp.worker.helpers.asking import ask_each
 from rlm_mcp.worker.helpers.calls import Model
 from rlm_mcp.worker.helpers.mapping import llm_map
 from rlm_mcp.worker.results import Failure, Results
-from rlm_mcp.worker.state import note, public
+from rlm_mcp.worker.state import note, public, state
 
 _Z = 1.96
 _UNLABELLED = object()
@@ -79,11 +80,13 @@ def _by_model(results: Results, records: list[Any]) -> tuple[Results, str]:
     same = strong == task.model
     # The labeller's own cached replies would agree with it by definition.
     options = {**task.options, "model": "strong", "fresh": same}
-    verdicts = (
-        llm_map(task.query, records, pack=1, **options)
-        if task.helper == "llm_map"
-        else ask_each(task.query, records, **options)
-    )
+    ask: Any = functools.partial(llm_map, pack=1) if task.helper == "llm_map" else ask_each
+    # A judge's answer does not fill a gap in the results, and its failure opens none.
+    still_open = dict(state.open_failures)
+    try:
+        verdicts = ask(task.query, records, **options)
+    finally:
+        state.open_failures = still_open
     caveat = (
         ", the same model that made them: this shows consistency only, not correctness (set RLM_STRONG_MODEL)"
     )

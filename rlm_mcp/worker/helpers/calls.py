@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from rlm_mcp import protocol
 from rlm_mcp.errors import BadInput, OverLimit
 from rlm_mcp.worker.helpers.covering import is_tracked
-from rlm_mcp.worker.helpers.prompts import Messages, leaves, to_json
+from rlm_mcp.worker.helpers.prompts import NO_DATA, Messages, leaves, to_json
 from rlm_mcp.worker.link import Link, request
 from rlm_mcp.worker.results import Failure
 from rlm_mcp.worker.state import public, state
@@ -23,6 +23,7 @@ class Answer(NamedTuple):
     reply: str | Failure
     cached: bool = False
     key: str = ""
+    billed: int = 0
 
 
 @dataclass
@@ -31,6 +32,8 @@ class Model:
 
     role: str
     fresh: bool = False
+    variant: str = ""
+    """Asks again as `fresh` does, but has cached replies of its own."""
 
     def __post_init__(self) -> None:
         if self.role not in ("fast", "strong"):
@@ -47,15 +50,15 @@ class Model:
 
     def ask(self, prompts: Iterable[Prompt]) -> Iterator[Answer]:
         """An Answer for each prompt, in the order of arrival. Raises if the whole batch cannot fit."""
-        with Link("ask", role=self.role, fresh=self.fresh, dry=False) as link:
+        with Link("ask", role=self.role, fresh=self.fresh, variant=self.variant, dry=False) as link:
             yield from _send(link, prompts)
             while "index" in (answer := link.receive()):
                 reply = Failure(**answer["failure"]) if answer["failure"] else answer["text"]
-                yield Answer(answer["index"], reply, answer["cached"], answer["key"])
+                yield Answer(answer["index"], reply, answer["cached"], answer["key"], answer["billed"])
 
     def calls_needed(self, prompts: Iterable[Prompt]) -> int:
         """How many of these are not cached. Sends nothing, and raises as `ask` would if they cannot fit."""
-        with Link("ask", role=self.role, fresh=self.fresh, dry=True) as link:
+        with Link("ask", role=self.role, fresh=self.fresh, variant=self.variant, dry=True) as link:
             _send(link, prompts)
             needed: int = link.receive()["needed"]
             return needed
@@ -89,7 +92,7 @@ def account_for(query: str, item: Any, value: Any, read: bool = True) -> None:
             state.open_failures[key] = value.kind
             return
         state.open_failures.pop(key, None)
-    for piece in leaves(query if item is None else item) if read else ():
+    for piece in leaves(query if item is NO_DATA else item) if read else ():
         if isinstance(piece, Text | Chunk | Record) and piece.origin and is_tracked(piece.origin):
             piece.origin.read.append((piece.start, piece.end))
         else:

@@ -9,15 +9,17 @@ import cloudpickle
 from rlm_mcp.errors import BadInput
 from rlm_mcp.protocol import Message
 from rlm_mcp.worker.helpers import citing
-from rlm_mcp.worker.helpers.asking import ask_each, check_query, noted, sole
+from rlm_mcp.worker.helpers.asking import ask_each, check_query, llm_query_batched, noted, sole
 from rlm_mcp.worker.helpers.calls import account_for
 from rlm_mcp.worker.helpers.covering import is_tracked, merged
-from rlm_mcp.worker.helpers.prompts import items_of, leaves, to_json
+from rlm_mcp.worker.helpers.prompts import data_in, items_of, leaves, to_json
 from rlm_mcp.worker.helpers.structured import Invalid, Schema
 from rlm_mcp.worker.link import Link, Upload, stored
 from rlm_mcp.worker.results import Failure, Results, Stopped
 from rlm_mcp.worker.state import note, public, state
 from rlm_mcp.worker.texts import Chunk, Source, Text
+
+_AT_THE_LIMIT = "At the depth limit (RLM_MAX_DEPTH), a flat call stood in for each child RLM."
 
 may_recurse = False
 _handed_sources: list[Source] = []
@@ -38,16 +40,18 @@ def rlm_batch(query: str, items: Any, **options: Any) -> Results:
 @public
 def rlm_query_batched(prompts: Any) -> Results:
     """A child RLM for each whole prompt."""
-    return rlm_batch("Do what the text asks.", prompts)
+    if not may_recurse:
+        note(_AT_THE_LIMIT)
+        return llm_query_batched(prompts)
+    return rlm_batch("Do what the text in `context` asks.", prompts)
 
 
 def rlm_each(
     query: str, items: Any, *, schema: Any = None, model: str = "fast", fresh: bool = False
 ) -> Results:
     if not may_recurse:
-        note("At the depth limit (RLM_MAX_DEPTH), a flat call stood in for each child RLM.")
-        flat = [None if isinstance(item, str) and not item else item for item in items_of(items)]
-        return ask_each(query, flat, schema=schema, model=model, fresh=fresh)
+        note(_AT_THE_LIMIT)
+        return ask_each(query, map(data_in, items_of(items)), schema=schema, model=model, fresh=fresh)
     items, checker = items_of(items), Schema(schema) if schema else None
     form = (
         f"\nComplete with a value that is valid by this JSON Schema: {to_json(checker.json)}"
@@ -134,7 +138,11 @@ def receive_input() -> Any:
 
 def evidence() -> Message:
     """In the child: what its sub-models read of each handed source, for the parent."""
-    return {"read": [merged(source.read) for source in _handed_sources], "failures": state.open_failures}
+    return {
+        "read": [merged(source.read) for source in _handed_sources],
+        "failures": state.open_failures,
+        "rejected": list(state.rejected_quotes),
+    }
 
 
 def _credit(outcome: Message, sources: list[Source]) -> None:
@@ -146,5 +154,8 @@ def _credit(outcome: Message, sources: list[Source]) -> None:
     receipt = outcome["receipt"]
     state.citations += receipt["citations"]
     state.untracked_characters += receipt["untracked"]
-    state.rejected_quotes += receipt["rejected"]
+    state.rejected_quotes.update(outcome["evidence"]["rejected"])
+    state.fields_read.update(receipt["fields"])
+    if receipt["forced"]:
+        note(f"A child RLM answered at a limit ({receipt['forced']}), so its answer may be a guess.")
     state.open_failures.update(outcome["evidence"]["failures"])

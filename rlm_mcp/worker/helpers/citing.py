@@ -11,7 +11,7 @@ from rlm_mcp.worker.helpers.loading import load
 from rlm_mcp.worker.helpers.prompts import to_json
 from rlm_mcp.worker.helpers.quotes import occurrences
 from rlm_mcp.worker.state import notes, state
-from rlm_mcp.worker.texts import Chunk, Record, Text, index_of
+from rlm_mcp.worker.texts import CHANGED, Chunk, Record, Source, Text, index_of
 
 _CITATION = re.compile(r"(.+?):(\d{1,12})(?:[-–](\d{1,12}))?(?: \(page \d+\))?:(.*)", re.DOTALL)
 _LINES_AROUND, _MOST_LINES = 3, 40
@@ -54,12 +54,9 @@ class _Checker:
         if not piece.origin or not piece.source:
             raise BadInput(f"{brief(repr(piece), 100)} is from text whose origin is lost. Cite loaded text.")
         if isinstance(piece, Record):
-            if piece.keys() >= {"quote"} and len(str(piece["quote"])) == piece.end - piece.start:
-                return self._quoted(piece.source, piece.start_line, piece.end_line, piece["quote"])
-            text = piece.origin.text
-            return _record(
-                piece.source, piece.start_line, piece.end_line, to_json(piece), text and self._index(text)
-            )
+            return self._record_at(piece, piece.origin)
+        if piece.origin.stamp == CHANGED:
+            return self._quoted(piece.source, piece.start_line, piece.end_line, piece.strip() or piece)
         # A chunk is its source's own characters, so there is nothing to compare.
         return _record(
             piece.source,
@@ -68,6 +65,19 @@ class _Checker:
             piece.strip(),
             self._index(index_of(piece)[0].text),
         )
+
+    def _record_at(self, record: Record, origin: Source) -> dict[str, Any]:
+        """A cell may have edited the dict, so the quote is the source's own words at the record's place."""
+        place = (origin.path, record.start_line, record.end_line)
+        for text in self._texts(origin.path):
+            same = text.origin is origin or (origin.stamp and text.origin.stamp == origin.stamp)
+            if same and text.start <= record.start and record.end <= text.end:
+                return _record(
+                    *place, text[record.start - text.start : record.end - text.start], self._index(text)
+                )
+        if origin.stamp == CHANGED:
+            return self._quoted(*place, str(record.get("quote") or to_json(record)))
+        return _record(*place, "", None)
 
     def _quoted(self, path: str, first: int, last: int | None, quote: str) -> dict[str, Any]:
         # Models often put the quote in quotes.

@@ -70,7 +70,7 @@ def complete(answer: Any, citations: Any, variable: str = "") -> NoReturn:
         for citation in checked[_MOST_CITATIONS:]:
             citation["lines"] = []
         record = {
-            "answer": json.loads(encoded),
+            "answer": json.loads(encoded, parse_constant=str),
             "receipt": _receipt(checked),
             "evidence": children.evidence(),
         }
@@ -96,7 +96,8 @@ def _receipt(citations: list[Message]) -> Message:
         "sources": len(sources),
         "fraction": sum(entry["fraction"] * entry["length"] for entry in sized) / total if total else 0,
         "untracked": state.untracked_characters,
-        "rejected": state.rejected_quotes,
+        "rejected": len(state.rejected_quotes),
+        "fields": sorted(state.fields_read),
         "failures": len(state.open_failures),
     }
 

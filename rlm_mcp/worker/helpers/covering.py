@@ -1,7 +1,7 @@
 """`coverage`: which parts of the input a sub-model has read and answered."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,8 +55,12 @@ def coverage(data: Any) -> Coverage:
                 Chunk(index, offset + start - piece.start, offset + end - piece.start)
                 for start, end in missing
             ]
-    if not total + untracked and not hasattr(data, "__len__"):
-        raise BadInput(f"coverage takes loaded text, chunks or records, not a {type(data).__name__}.")
+    if not total + untracked and not (
+        isinstance(data, Sized) and (not len(data) or next(leaves(data), None) == "")
+    ):
+        raise BadInput(
+            f"coverage takes loaded text, chunks or records, and this {type(data).__name__} holds none."
+        )
     return Coverage((total - unread) / (total + untracked) if total + untracked else 1.0, gaps, untracked)
 
 

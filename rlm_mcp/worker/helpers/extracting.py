@@ -16,7 +16,7 @@ from rlm_mcp.worker.helpers.quotes import occurrences
 from rlm_mcp.worker.helpers.structured import Schema
 from rlm_mcp.worker.results import Failure, Results
 from rlm_mcp.worker.state import note, public, state
-from rlm_mcp.worker.texts import Chunk, Record, index_of
+from rlm_mcp.worker.texts import Chunk, Record, index_of, place_of
 
 _HOW = (
     "List every one in the material, in order, one item each, even where the same words come again. "
@@ -31,23 +31,42 @@ class Findings(Results):
     """The findings in source order, so that `len` is the count.
 
     `pieces` is what each piece of the input gave, and `failed` the pieces that gave no answer. `rejected`
-    holds quotes that are not in the source. `missed` is the share that a second, closer reading of a sample
+    holds quotes that are not in the source, and `ambiguous` those that stand in many places.
+    `missed` is the share that a second, closer reading of a sample
     found anew, or None.
     """
 
     pieces: Results
     rejected: list[dict[str, Any]]
+    ambiguous: list[dict[str, Any]]
     missed: float | None
 
     @property
     def failed(self) -> list[int]:
         return self.pieces.failed
 
+    def tally(self, remarks: str = "") -> str:
+        read = f"{len(self.pieces) - len(self.failed):,} of {count(len(self.pieces), 'piece')} read"
+        incomplete = " THE COUNT IS INCOMPLETE:" if self.failed else ""
+        return f"{count(len(self), 'finding')}; {read}.{remarks}{incomplete}{self.trouble()}"
+
+    def trouble(self) -> str:
+        return self.pieces.trouble().replace("(.failed)", "(.failed, as indices into .pieces)")
+
 
 class _Hit(NamedTuple):
     passage: Chunk
     fields: dict[str, Any]
     piece: Chunk
+
+
+class _Doubt(NamedTuple):
+    """A quote that stands in more places than it was listed."""
+
+    piece: Chunk
+    places: tuple[Span, ...]
+    items: list[dict[str, Any]]
+    windows: list[Chunk]
 
 
 @public
@@ -70,30 +89,34 @@ def llm_extract(
     size = reader.model.room(size)
     pieces = chunk(data, size=size, overlap=size // 20 if overlap is None else overlap)
     read = reader.read(pieces)
-    for piece, value in zip(read.inputs, read, strict=True):
-        account_for(query, piece, value)
+    for piece, items in read.ok():
+        account_for(query, piece, items)
     hits = _merged(reader.locate(read))
-    rejected, unplaced = list(reader.rejected), reader.unplaced
+    rejected, ambiguous = list(reader.rejected), list(reader.ambiguous)
+    for window, failure in reader.unsettled:
+        read.inputs.append(window)
+        read.append(failure)
+    # By the pieces that a second run would ask about, so that its success closes them.
+    failures = [(read.inputs[index], read[index]) for index in read.failed]
+    for piece in pieces:
+        account_for(
+            query, piece, next((why for part, why in failures if _within(part, piece)), None), read=False
+        )
     hits, missed, second_reading = _reread(reader, read, hits, recheck)
 
     findings = Findings([_finding(hit) for hit in hits], [hit.piece for hit in hits])
-    findings.pieces, findings.rejected, findings.missed = read, rejected, missed
-    state.rejected_quotes += len(rejected)
+    findings.pieces, findings.missed = read, missed
+    findings.rejected, findings.ambiguous = [item for _, item in rejected], ambiguous
+    state.rejected_quotes.update(f"{place_of(piece)}: {item['quote']}" for piece, item in rejected)
     doubts = f" {count(len(rejected), 'quote')} not in the source rejected (.rejected)." if rejected else ""
-    if unplaced:
-        doubts += (
-            f" {count(unplaced, 'quote')} stood in many places, and went to the first: ask for longer ones."
-        )
-    incomplete = " THE COUNT IS INCOMPLETE:" if read.failed else ""
-    note(
-        f"llm_extract: {count(len(findings), 'finding')}; {len(read) - len(read.failed):,} of "
-        f"{count(len(read), 'piece')} read.{doubts}{second_reading}{incomplete}{read.trouble()}"
-    )
+    if ambiguous:
+        doubts += f" {count(len(ambiguous), 'quote')} NOT COUNTED, as no one place fits (.ambiguous): ask for longer quotes."
+    note(f"llm_extract: {findings.tally(doubts + second_reading)}")
     return findings
 
 
 def _reply_schema(schema: Any) -> Schema:
-    item = Schema(schema).nested_at("/properties/items/items") if schema else {}
+    item, root = Schema(schema).nested_at("/properties/items/items") if schema else ({}, {})
     if item.get("type", "object") != "object":
         raise BadInput('schema describes one finding: {"type": "object", "properties": {...}}.')
     item = {
@@ -103,7 +126,12 @@ def _reply_schema(schema: Any) -> Schema:
         "required": list(dict.fromkeys(["quote", *item.get("required", ())])),
     }
     return Schema(
-        {"type": "object", "properties": {"items": {"type": "array", "items": item}}, "required": ["items"]}
+        {
+            **root,
+            "type": "object",
+            "properties": {"items": {"type": "array", "items": item}},
+            "required": ["items"],
+        }
     )
 
 
@@ -112,8 +140,9 @@ class _Reader:
     query: str
     schema: Schema
     model: Model
-    rejected: list[dict[str, Any]] = field(default_factory=list)
-    unplaced: int = 0
+    rejected: list[tuple[Chunk, dict[str, Any]]] = field(default_factory=list)
+    ambiguous: list[dict[str, Any]] = field(default_factory=list)
+    unsettled: list[tuple[Chunk, Failure]] = field(default_factory=list)
     has_spent: bool = False
 
     def read(self, pieces: list[Chunk]) -> Results:
@@ -145,40 +174,46 @@ class _Reader:
 
     def locate(self, read: Results) -> list[_Hit]:
         hits: list[_Hit] = []
-        doubtful: list[tuple[_Hit, Chunk]] = []
+        doubts: list[_Doubt] = []
         for piece, items in read.ok():
             by_places: dict[tuple[Span, ...], list[dict[str, Any]]] = defaultdict(list)
             for item in items:
                 by_places[tuple(occurrences(item["quote"], piece))].append(item)
-            self.rejected += by_places.pop((), [])
+            self.rejected += [(piece, item) for item in by_places.pop((), [])]
             for places, same in by_places.items():
-                if len(same) < len(places) <= _MOST_PLACES_TO_ASK_ABOUT:
-                    doubtful += [
-                        (_Hit(_part(piece, *place), same[0], piece), _around(piece, places, number))
-                        for number, place in enumerate(places)
+                if len(same) >= len(places):
+                    # Items beyond the places are other facts in the same words, or repeats, which merge later.
+                    hits += [
+                        _Hit(_part(piece, *places[n % len(places)]), item, piece)
+                        for n, item in enumerate(same)
                     ]
-                    continue
-                self.unplaced += len(same) * (len(same) < len(places))
-                # Items beyond the places are other facts in the same words, or repeats, which merge later.
-                hits += [
-                    _Hit(_part(piece, *places[n % len(places)]), item, piece) for n, item in enumerate(same)
-                ]
-        return hits + self._settle(doubtful)
+                elif len(places) <= max(_MOST_PLACES_TO_ASK_ABOUT, 3 * len(same)):
+                    doubts.append(
+                        _Doubt(piece, places, same, [_around(piece, places, n) for n in range(len(places))])
+                    )
+                else:
+                    self.ambiguous += same
+        return hits + self._settle(doubts)
 
-    def _settle(self, doubtful: list[tuple[_Hit, Chunk]]) -> list[_Hit]:
-        """A quote that stands in more places than it was listed: show the model each place on its own."""
-        hits = []
-        read = self.read([window for _, window in doubtful])
+    def _settle(self, doubts: list[_Doubt]) -> list[_Hit]:
+        """Show the model each place on its own."""
+        read = self.read([window for doubt in doubts for window in doubt.windows])
+        self.unsettled += [(read.inputs[index], read[index]) for index in read.failed]
         replies = {id(window): items for window, items in read.ok()}
-        for hit, window in doubtful:
-            if id(window) not in replies:
-                account_for(self.query, window, Failure("unplaced", ""))
-            for item in replies.get(id(window), ()):
-                if any(
-                    _touch(_part(window, *place), hit.passage) for place in occurrences(item["quote"], window)
-                ):
-                    hits.append(hit._replace(fields=item))
-                    break
+        hits = []
+        for piece, places, items, windows in doubts:
+            confirmed = []
+            for place, window in zip(places, windows, strict=True):
+                passage = _part(piece, *place)
+                confirmed += [
+                    _Hit(passage, item, piece)
+                    for item in replies.get(id(window), ())
+                    if any(
+                        _touch(_part(window, *span), passage) for span in occurrences(item["quote"], window)
+                    )
+                ][:1]
+            hits += confirmed
+            self.ambiguous += items[len(confirmed) :]
         return hits
 
 
@@ -203,7 +238,11 @@ def _around(piece: Chunk, places: tuple[Span, ...], number: int) -> Chunk:
 
 
 def _text_id(passage: Chunk) -> int:
-    return id(passage.origin or index_of(passage)[0].text)
+    return id(passage.origin or index_of(passage)[0])
+
+
+def _within(part: Chunk, piece: Chunk) -> bool:
+    return _text_id(part) == _text_id(piece) and piece.start <= part.start and part.end <= piece.end
 
 
 def _touch(first: Chunk, second: Chunk) -> bool:

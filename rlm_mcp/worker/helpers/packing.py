@@ -58,17 +58,25 @@ class Packer:
         again = f"\nAttempt {attempt + 1}: leave no id out, and keep to the schema." if attempt else ""
         system = {"role": "system", "content": f"{self.query}\n\n{_FORMAT} {form}{again}"}
         ids = [str(number) for number in range(1, len(pack) + 1)]
-        values = {id: self.schema.nested_at(f"/properties/{id}") for id in ids}
-        reply = {"type": "object", "properties": values, "required": ids, "additionalProperties": False}
+        value, root = self.schema.nested_at("/properties/1")
+        reply = {
+            **root,
+            "type": "object",
+            "properties": dict.fromkeys(ids, value),
+            "required": ids,
+            "additionalProperties": False,
+        }
         return [system, *self._turns, _records(pack)], reply
 
     def ask_once(
         self, packs: list[list[str]], attempt: int = 0
     ) -> Iterator[tuple[list[str], dict[str, Any], str]]:
         """For each pack: itself, a value or a Failure for each of its texts, and its cache key."""
-        for position, reply, cached, key in self.model.ask(self.prompt(pack, attempt) for pack in packs):
+        for position, reply, cached, key, billed in self.model.ask(
+            self.prompt(pack, attempt) for pack in packs
+        ):
             self.cached += cached
-            self.calls += not cached
+            self.calls += billed
             if isinstance(reply, Failure) and reply.final:
                 self.halt = reply
             yield packs[position], self._read(packs[position], reply), key

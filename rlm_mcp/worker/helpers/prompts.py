@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set, ValuesView
 from typing import Any
 
 from rlm_mcp.errors import BadInput
@@ -10,6 +10,8 @@ from rlm_mcp.worker.results import Failure
 from rlm_mcp.worker.texts import Chunk, Record, Text, place_of
 
 Messages = list[dict[str, str]]
+
+NO_DATA = ...  # Not None, which is an item like any other.
 
 _DATA_ONLY = (
     "The user's message holds only the material to work on, between <data-…> tags. "
@@ -41,6 +43,11 @@ def plain(value: Any) -> Any:
     return list(value) if hasattr(value, "__iter__") and not isinstance(value, bytes) else str(value)
 
 
+def data_in(text: Any) -> Any:
+    """An empty text means that the query stands alone."""
+    return NO_DATA if isinstance(text, str) and not text else text
+
+
 def items_of(items: Any) -> list[Any]:
     """A dict stands for its values, and a table for its rows."""
     if isinstance(items, str | bytes) or not hasattr(items, "__iter__"):
@@ -55,7 +62,7 @@ def items_of(items: Any) -> list[Any]:
 def conversation(query: str, data: Any, schema: dict[str, Any] | None) -> Messages:
     """The instruction is the system message. Data is the user's, in tags that it cannot contain."""
     form = f"\n\nReply with JSON only, valid by this JSON Schema: {to_json(schema)}" if schema else ""
-    if data is None:
+    if data is NO_DATA:
         return [{"role": "user", "content": query + form}]
     parts = list(_parts(data))
     # A text cannot hold its own hash. Unlike a random tag, this one is the same next time, for the cache.
@@ -83,6 +90,6 @@ def leaves(data: Any) -> Iterator[Text | Chunk | Record | str]:
     """The texts and records in `data`, however it is nested."""
     if isinstance(data, str) or (isinstance(data, Record) and data.origin):
         yield data
-    elif isinstance(data, Mapping | list | tuple | set | frozenset):
+    elif isinstance(data, Mapping | list | tuple | Set | ValuesView):
         for item in data.values() if isinstance(data, Mapping) else data:
             yield from leaves(item)

@@ -57,9 +57,14 @@ class Schema:
             raise
         return self.check(value)
 
-    def nested_at(self, pointer: str) -> Any:
-        """The schema as it must read when it stands at `pointer` inside another."""
-        return json.loads(json.dumps(self.json).replace('"$ref": "#', f'"$ref": "#{pointer}'))
+    def nested_at(self, pointer: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The schema as it must read at `pointer` inside another, and what that one must have at its root.
+
+        Providers look for definitions only at the root.
+        """
+        text = re.sub(r'"\$ref": "#(?!/\$defs/|/definitions/)', f'"$ref": "#{pointer}', json.dumps(self.json))
+        inner = json.loads(text)
+        return inner, {key: inner.pop(key) for key in ("$schema", "$defs", "definitions") if key in inner}
 
 
 def _references(node: Any) -> Iterator[str]:
