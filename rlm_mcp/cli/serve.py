@@ -5,7 +5,7 @@ import asyncio
 
 from rlm_mcp.cli.flags import add_setting_flags, config_from
 from rlm_mcp.errors import BadInput
-from rlm_mcp.server import app
+from rlm_mcp.server import app, stdio
 
 _PORT = 8765
 
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     config = config_from(arguments)
-    transport: app.Transport = app.over_stdio
+    transport: app.Transport = stdio.over_stdio
     if arguments.http:
         from rlm_mcp.server import http
 

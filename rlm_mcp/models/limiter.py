@@ -1,7 +1,6 @@
 """How many calls one endpoint gets at once: fewer after a 429, and slowly more again."""
 
 import asyncio
-import math
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -9,7 +8,7 @@ from contextlib import asynccontextmanager
 
 # Until an endpoint has answered or had time to refuse, a bad key should cost a few calls, not a full round.
 _FIRST_CALLS, _TIME_TO_REFUSE = 4, 1.0
-_REFUSED_IN_A_ROW = 3
+_REFUSED_IN_A_ROW, _WARY_SECONDS = 3, 10
 
 
 class Limiter:
@@ -19,8 +18,7 @@ class Limiter:
         self._in_flight = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._paused_until = 0.0
-        self._ceiling = math.inf
-        self._sent = self._sent_before_cut = 0
+        self._sent = 0
         self._refused: deque[int] = deque(maxlen=32)
         self._proven = False
         self._trial: asyncio.TimerHandle | None = None
@@ -41,8 +39,7 @@ class Limiter:
                 self._admit()
 
     def succeeded(self) -> None:
-        # Quickly back to where the trouble began, and only slowly past it.
-        step = 1 if self._limit + 1 < self._ceiling else 0.05
+        step = 0.1 if time.monotonic() < self._paused_until + _WARY_SECONDS else 1
         self._limit = min(self._limit + step / self._limit, self.most)
         self._prove()
 
@@ -61,9 +58,8 @@ class Limiter:
         )
         if not any(all(call in self._refused for call in run) for run in runs):
             return
-        if number > self._sent_before_cut:  # Calls that were out before the last cut tell nothing new.
-            self._ceiling, self._sent_before_cut = min(self._limit, self._in_flight), self._sent
-            self._limit = max(self._ceiling * 0.6, 1)
+        # Refusals come back first, so what stays in flight is what the endpoint will take.
+        self._limit = max(min(self._limit, self._in_flight - 1), 1)
         self._paused_until = max(self._paused_until, time.monotonic() + pause)
         asyncio.get_running_loop().call_later(pause + 0.005, self._admit)
 

@@ -12,7 +12,6 @@ from typing import Any, NoReturn
 
 import mcp_types as types
 from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
 
 from rlm_mcp import __version__
 from rlm_mcp.guide import hints, method
@@ -20,6 +19,7 @@ from rlm_mcp.recursion.children import run_children
 from rlm_mcp.server import prompts, tools
 from rlm_mcp.server.calls import Calls
 from rlm_mcp.server.host import Context, Rounds
+from rlm_mcp.server.stdio import over_stdio
 from rlm_mcp.sessions.manager import Sessions
 from rlm_mcp.settings import Config
 
@@ -61,15 +61,11 @@ def build(sessions: Sessions, is_local: bool) -> Server[Any]:
         "rlm-mcp", version=__version__, instructions=method.INSTRUCTIONS + own,
         on_list_tools=list_tools, on_call_tool=call_tool, on_list_prompts=list_prompts, on_get_prompt=get_prompt,
     )  # fmt: skip
+    server.middleware.clear()  # The SDK's own spans. Ours come from the trace.
     server.add_notification_handler(
         "notifications/roots/list_changed", types.NotificationParams, roots_changed
     )
     return server
-
-
-async def over_stdio(server: Server[Any]) -> None:
-    async with stdio_server() as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 async def serve(config: Config, transport: Transport) -> NoReturn:
@@ -88,5 +84,5 @@ async def serve(config: Config, transport: Transport) -> NoReturn:
     if failure := serving.done() and serving.exception():
         print(f"rlm-mcp: {failure!r}", file=sys.stderr)
     sys.stderr.flush()
-    # An ordinary exit would wait for threads that are reading stdin or importing a back end.
+    # An ordinary exit would wait for threads that are importing a back end or running the local model.
     os._exit(1 if failure else 0)

@@ -70,8 +70,8 @@ class Link:
     def close(self) -> None:
         if self._socket.fileno() >= 0:
             # The loop must forget the descriptor before its number can be given out again.
-            self._loop.remove_reader(self._socket)
-            self._loop.remove_writer(self._socket)
+            self._loop.remove_reader(self._socket.fileno())
+            self._loop.remove_writer(self._socket.fileno())
             self._socket.close()
 
     async def _take(self, length: int) -> bytes:

@@ -255,16 +255,15 @@ class Spare:
         self._taken = 0
 
     def prepare(self, settings: Settings) -> None:
-        if not self._sandbox and not self._closed:
+        # Most servers have one session, beside which a spare would only hold memory.
+        if not self._sandbox and not self._closed and self._taken != 1:
             self._sandbox = Sandbox(settings)
 
     async def take(self, settings: Settings) -> Sandbox:
         sandbox, self._sandbox = self._sandbox, None
         self._taken += 1
-        # Most servers have one session, and another spare would only hold memory. Where there are more, it
-        # starts a moment later, so as not to slow this session's first step.
-        if self._taken > 1:
-            asyncio.get_running_loop().call_later(0.5, self.prepare, settings)
+        # Not at once, which would slow this session's first step.
+        asyncio.get_running_loop().call_later(0.5, self.prepare, settings)
         if sandbox:
             with contextlib.suppress(RlmError):
                 await sandbox.started()

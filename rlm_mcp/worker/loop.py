@@ -1,5 +1,6 @@
 """The worker's life: confine, prove it, then take one command after another."""
 
+import ast
 import builtins
 import io
 import os
@@ -10,6 +11,7 @@ import time
 from types import FrameType
 from typing import NoReturn
 
+from rlm_mcp import protocol
 from rlm_mcp.clipping import brief, cut, size_of
 from rlm_mcp.protocol import OUT_OF_MEMORY_EXIT, Message
 from rlm_mcp.worker import cells, confinement, limits, link, namespace, policy, standard_io, tools
@@ -17,6 +19,7 @@ from rlm_mcp.worker.checkpoint import checkpoint
 from rlm_mcp.worker.helpers import completing
 from rlm_mcp.worker.output import Output
 from rlm_mcp.worker.results import Stopped
+from rlm_mcp.worker.shape import summary
 from rlm_mcp.worker.state import notes, state
 
 # Forking at once would take the processor from the server just as it passes the reply on.
@@ -50,6 +53,8 @@ def serve(channel: int, canary: str, confined: bool, guarded: bool, memory_mb: i
             output.clear()
             select.select([server.socket], [], [], _PAUSE_BEFORE_FORK)
             server = checkpoint(server, command["id"], output)
+            if not select.select([server.socket], [], [], 0)[0]:
+                worker.warm_up()
             # A thread that a cell left spinning ends this process, and the standby goes on without it.
             signal.setitimer(signal.ITIMER_PROF, command["seconds"] if len(_threads()) > 1 else 0)
     except MemoryError:
@@ -100,6 +105,12 @@ class _Worker:
         reply["text"] = self._compose(reply, error, command)
         return {**reply, "id": command["id"], "failures": len(state.open_failures)}
 
+    def warm_up(self) -> None:
+        """After a fork, the first write to each page copies it. Better now than during the next step."""
+        protocol.decode(
+            protocol.encode(self.run({"do": "warm_up", "id": 0, "room": 1000}))[protocol.HEADER.size :]
+        )
+
     def _prepare(self) -> None:
         """A cell may have changed any of this."""
         signal.setitimer(signal.ITIMER_PROF, 0)
@@ -122,6 +133,9 @@ class _Worker:
                     command["arguments"]["code"], command["step"], self._output, self._guarded
                 )
             }
+        if command["do"] == "warm_up":
+            policy.check(tree := ast.parse("x = 1; x"), namespace.variables)
+            return {"text": summary([eval(code, {"x": 0}) for code in cells.compile_cell(tree, "")])}
         return tools.perform(command["do"], command["arguments"], command["room"])
 
     def _compose(self, reply: Message, error: str, command: Message) -> str:

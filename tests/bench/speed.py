@@ -155,9 +155,9 @@ def round_trip(contest):
     runners = {name: contest.runner(name) for name in contest.names}
     time.sleep(3)
     times = {name: [] for name in runners}
-    for _ in range(4):
+    for _ in range(12):
         for name, run in runners.items():
-            times[name] += [time.sleep(0.02) or 1000 * timed(run, "x = 1") for _ in range(50)]
+            times[name] += [time.sleep(0.02) or 1000 * timed(run, "x = 1") for _ in range(25)]
     show(
         "x = 1 with 100 MB loaded", {name: median(taken) for name, taken in times.items()}, "ms", "at most 2x"
     )
