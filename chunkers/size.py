@@ -21,7 +21,8 @@ def fill(text: str, start: int, covered: int, end: int, size: int, overlap: int)
             # Overlap gives way to a line that would fit without it.
             start = cut - size
         yield start, cut
-        start, covered = max(cut - overlap, start + 1), cut
+        start = cut - overlap if cut - overlap > start else start + 1
+        covered = cut
 
 
 def _end_of_line_that_fits(text: str, start: int, end: int, size: int) -> int:

@@ -22,6 +22,8 @@ Handler = Callable[[Message, Link], Awaitable[None]]
 
 MAX_OPEN_REQUESTS = 256
 _START_SECONDS, _STANDBY_SECONDS = 60, 0.7
+# Huge pages for large allocations: loading and forking are mostly page faults otherwise.
+_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 _BOOT = (
     "import site, sys; [*map(site.addsitedir, sys.argv[2:])]; from rlm_mcp.worker.start import main; main()"
 )
@@ -86,7 +88,7 @@ class Sandbox:
                 sys.executable, "-I", "-X", "utf8", "-c", _BOOT, json.dumps(options), *user_site,
                 stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=theirs.fileno(),
                 pass_fds=[channel.fileno()],
-                env={}, cwd="/", start_new_session=True,
+                env=_ENVIRONMENT, cwd="/", start_new_session=True,
             )  # fmt: skip
         self._channel.setblocking(False)
         asyncio.get_running_loop().add_reader(self._channel, self._accept)

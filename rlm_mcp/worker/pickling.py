@@ -2,7 +2,6 @@
 
 import copyreg
 import functools
-import hashlib
 import io
 import marshal
 import pickle
@@ -17,6 +16,7 @@ from typing import Any
 
 import cloudpickle
 
+from rlm_mcp.worker.digest import digest
 from rlm_mcp.worker.namespace import variables
 from rlm_mcp.worker.state import public, state
 from rlm_mcp.worker.texts import Text
@@ -92,10 +92,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _digest(self, text: str) -> str:
         if id(text) not in self._digests:
-            digest = hashlib.sha256()
-            for piece in pieces_of(text):
-                digest.update(piece.encode(errors="surrogatepass"))
-            self._digests[id(text)] = (digest.hexdigest(), text)
+            self._digests[id(text)] = (digest(pieces_of(text)), text)
         return self._digests[id(text)][0]
 
 

@@ -6,7 +6,6 @@ server lacks them.
 """
 
 import gc
-import hashlib
 import io
 import os
 import pickle
@@ -17,6 +16,7 @@ from collections.abc import Iterator
 from importlib.util import MAGIC_NUMBER
 from typing import Any
 
+from rlm_mcp.worker.digest import digest
 from rlm_mcp.worker.link import Link, Upload
 from rlm_mcp.worker.namespace import own_variables, variables
 from rlm_mcp.worker.pickling import PIECE_CHARACTERS, PROTOCOL, Pickler, can_be_saved, pieces_of
@@ -94,7 +94,7 @@ def _send_state(link: Link, values: dict[str, Any]) -> Texts:
 
 
 def _send_texts(link: Link, group: str, members: dict[int, str], stored: set[str]) -> str:
-    name = hashlib.sha256(repr((group, sorted(members))).encode()).hexdigest()[:32]
+    name = digest([repr((group, sorted(members)))])
     if name not in stored:
         link.send({"part": name})
         upload = Upload(link)

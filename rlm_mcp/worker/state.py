@@ -38,7 +38,7 @@ class State:
     rejected_quotes: set[str] = field(default_factory=set)
     fields_read: set[str] = field(default_factory=set)
     """Where llm_map sent one field of each record, and not the rest."""
-    mapped: dict[str, dict[bytes, str]] = field(default_factory=dict)
+    mapped: dict[str, dict[str, str]] = field(default_factory=dict)
     """llm_map's answers as JSON, by question and record. The cache knows only whole packs."""
     folder: str = ""
     """The working directory, if a cell changed it."""

@@ -115,6 +115,15 @@ class Chunk(Located, str):
         self._index, self._offset = index, start
         return self
 
+    @classmethod
+    def at_each(cls, index: LineIndex, offset: int, spans: list[Span]) -> list[Self]:
+        """Many at once, without a call to `__new__` for each, which costs as much as the copying."""
+        text, make = index.text, str.__new__
+        chunks = [make(cls, text[offset + start : offset + end]) for start, end in spans]
+        for chunk, (start, _) in zip(chunks, spans, strict=True):
+            chunk._index, chunk._offset = index, offset + start
+        return chunks
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Chunk, (self._index, self._offset, self._offset + len(self))
 

@@ -3,7 +3,6 @@
 import io
 import os
 from collections.abc import Callable
-from statistics import median_low
 from typing import Any
 
 from rlm_mcp.clipping import brief, count
@@ -107,12 +106,13 @@ def _chunk(variable: str, text: str, strategy: str, into: str, **options: Any) -
     chunks, matches = chunking.split(data, strategy, options)
     variables[name := free_name(into, "chunks")] = chunks
     sizes = sorted(map(len, chunks)) or [0]
+    median = sizes[(len(sizes) - 1) // 2]
     found = "" if matches is None else f"{count(matches, 'match')}, "
     report = (
         f"Split {label} by {strategy} into `{name}`: {found}{count(len(chunks), 'chunk')} of {sizes[0]:,} to "
-        f"{sizes[-1]:,} characters (median {median_low(sizes):,})."
+        f"{sizes[-1]:,} characters (median {median:,})."
     )
-    if matches and not options.get("pack") and median_low(sizes) < _TINY_CHUNK:
+    if matches and not options.get("pack") and median < _TINY_CHUNK:
         packed = len(chunking.split(data, strategy, {**options, "pack": True})[0])
         if packed < len(chunks):
             report += f" They are tiny: pack=true would give {count(packed, 'chunk')}."

@@ -14,6 +14,7 @@ import sysconfig
 import tempfile
 import threading
 import time
+import timeit
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -24,14 +25,14 @@ from tests.support.server import Server, environment
 MB = 10**6
 LINE = "2024-03-01T10:00:00 INFO request served path=/api/v1/items status=200 took=12ms\n"
 SET_UP = """
-import re, time
+import random, re, time
 from pathlib import Path
 
 def best(*works, rounds=3):
-    "The least time of each, taken in turns so that a busy moment hits them alike."
+    "The least time of each. They take turns in a changing order, as each leaves memory to the next."
     times = [[] for _ in works]
-    for _ in range(rounds):
-        for taken, work in zip(times, works):
+    for number in range(rounds):
+        for taken, work in random.Random(number).sample(list(zip(times, works)), len(works)):
             start = time.perf_counter()
             result = work()
             taken.append(time.perf_counter() - start)
@@ -115,12 +116,13 @@ def one_file(scale):
         write_log(root / "tenth.log", size // 10)
         ours, floor, tenth = server.value(
             "best(lambda: load('big.log'), lambda: open('big.log', 'rb').read().decode(), "
-            "lambda: load('tenth.log'))"
+            "lambda: load('tenth.log'), rounds=7)"
         )
         show(f"load {size:,} MB / plain read and decode", ratio(ours, floor), "at most 2.5x")
         show("load: ten times the bytes", ratio(ours, tenth), "at most 12x")
         calls = [timed_load(server, "big.log") for _ in range(3)]
-        show("the rlm_load call / plain read and decode", ratio(min(calls), floor), "at most 2.5x")
+        outside = min(timeit.repeat(lambda: (root / "big.log").read_bytes().decode(), number=1, repeat=5))
+        show("the rlm_load call / the same in plain Python", ratio(min(calls), outside), "at most 2.5x")
         show("memory held / file size", f"{largest_process(server) / (size * MB):.2f}x", "at most 1.3x")
 
 

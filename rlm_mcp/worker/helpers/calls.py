@@ -1,12 +1,12 @@
 """Hand prompts to the server's gateway, and take the replies as they come."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rlm_mcp import protocol
 from rlm_mcp.errors import BadInput, OverLimit
+from rlm_mcp.worker.digest import digest
 from rlm_mcp.worker.helpers.covering import is_tracked
 from rlm_mcp.worker.helpers.prompts import NO_DATA, Messages, leaves, to_json
 from rlm_mcp.worker.link import Link, request
@@ -87,7 +87,7 @@ def account_for(query: str, item: Any, value: Any, read: bool = True) -> None:
     """Keep the evidence of one answer or failure: what was read, and what is still open."""
     failed = isinstance(value, Failure)
     if failed or state.open_failures:
-        key = hashlib.sha256(to_json([query, item]).encode(errors="replace")).hexdigest()[:24]
+        key = digest([to_json([query, item])])
         if failed:
             state.open_failures[key] = value.kind
             return

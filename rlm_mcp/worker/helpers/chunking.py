@@ -42,8 +42,7 @@ def split(data: Any, strategy: str, options: dict[str, Any]) -> tuple[list[Chunk
             ) from None
         except ValueError as error:
             raise BadInput(f"{error}.") from None
-        index, offset = index_of(text)
-        chunks += [Chunk(index, offset + start, offset + end) for start, end in spans]
+        chunks += Chunk.at_each(*index_of(text), spans)
         matches += found or 0
     if strategy == "pattern" and not matches:
         sought = f"The pattern {chosen['pattern']!r}" if chosen["pattern"] else "A definition or heading"

@@ -1,12 +1,12 @@
 """`llm_map`: a label or a value for every record."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
 
 from rlm_mcp.clipping import brief, count
 from rlm_mcp.errors import BadInput
+from rlm_mcp.worker.digest import digest
 from rlm_mcp.worker.helpers.asking import check_query
 from rlm_mcp.worker.helpers.calls import Model, account_for
 from rlm_mcp.worker.helpers.pack_size import choose_size
@@ -50,18 +50,18 @@ def llm_map(
     )
 
     distinct = list(dict.fromkeys(texts))
-    known = state.mapped.setdefault(_digest([packer.model.name, packer.prompt([""]), pack]).hex(), {})
+    known = state.mapped.setdefault(digest([to_json([packer.model.name, packer.prompt([""]), pack])]), {})
     earlier = (
         {}
         if fresh
-        else {text: json.loads(known[key]) for text in distinct if (key := _digest(text)) in known}
+        else {text: json.loads(known[key]) for text in distinct if (key := digest([text])) in known}
     )
     new = [text for text in distinct if text not in earlier]
     size, reason = (pack, "as given") if pack else choose_size(packer, new)
     packer.answer([text for text in new if text not in packer.answers], size)
     known.update(
         {
-            _digest(text): to_json(value)
+            digest([text]): to_json(value)
             for text, value in packer.answers.items()
             if not isinstance(value, Failure)
         }
@@ -88,10 +88,6 @@ def llm_map(
         f"{count(packer.calls, 'call')}{cached}{repeats}. pack={size}, {reason}.{results.trouble()}"
     )
     return results
-
-
-def _digest(value: Any) -> bytes:
-    return hashlib.sha256(to_json(value).encode(errors="surrogatepass")).digest()[:16]
 
 
 def _value_schema(labels: Any, schema: Any) -> Schema:

@@ -1,11 +1,11 @@
 """Put data before a sub-model so that it stays data."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Mapping, Set, ValuesView
 from typing import Any
 
 from rlm_mcp.errors import BadInput
+from rlm_mcp.worker.digest import digest
 from rlm_mcp.worker.results import Failure
 from rlm_mcp.worker.texts import Chunk, Record, Text, place_of
 
@@ -66,8 +66,7 @@ def conversation(query: str, data: Any, schema: dict[str, Any] | None) -> Messag
         return [{"role": "user", "content": query + form}]
     parts = list(_parts(data))
     # A text cannot hold its own hash. Unlike a random tag, this one is the same next time, for the cache.
-    digest = hashlib.sha256(repr(parts).encode() if len(parts) != 1 else parts[0][1].encode(errors="replace"))
-    tag = f"data-{digest.hexdigest()[:16]}"
+    tag = f"data-{digest((piece for part in parts for piece in part), 16)}"
     body = "\n".join(f"<{tag}{label}>\n{text}\n</{tag}>" for label, text in parts)
     return [
         {"role": "system", "content": f"{query}\n\n{_DATA_ONLY}{form}"},
