@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlm_mcp import home
 from rlm_mcp.errors import BadInput, RlmError
 from rlm_mcp.guide import replies
 from rlm_mcp.protocol import Message
@@ -107,7 +106,7 @@ async def _take_input(run: Run, data: Any) -> str:
         workspace.granted += [Path(workspace.split_glob(str(path.absolute()))[0]).resolve() for path in paths]
         loaded = await run.perform(Job("gather", {"paths": [str(path.absolute()) for path in paths]}))
         return f"`context`: {_text_of(loaded)}"
-    with tempfile.NamedTemporaryFile(dir=home.private_folder()) as file:
+    with tempfile.NamedTemporaryFile(dir=run.account.scratch) as file:
         pickle.dump(data, file)
         file.flush()
         return f"`context`: {_text_of(await run.receive(Path(file.name), source='context'))}"

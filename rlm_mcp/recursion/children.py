@@ -6,7 +6,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from rlm_mcp import home
 from rlm_mcp.errors import OverBudget, OverLimit, RlmError
 from rlm_mcp.guide.replies import as_text
 from rlm_mcp.models.ledger import Amount
@@ -36,7 +35,7 @@ async def run_children(parent: Run, job: Job, request: Message, link: Link) -> N
     with (
         job.waiting(),
         job.counting(number, "child RLMs") as tally,
-        tempfile.TemporaryDirectory(dir=home.private_folder()) as folder,
+        tempfile.TemporaryDirectory(dir=parent.account.scratch) as folder,
     ):
         endpoint = await services.gateway.endpoint("strong", job.report)
         services.gateway.budget.admit(endpoint.name, Amount(calls=number), parent.account.meter)

@@ -6,6 +6,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlm_mcp.models.budget import Meter
@@ -40,6 +41,8 @@ class Account:
 
     owner: str
     trace: Trace
+    scratch: Path
+    """For inputs on their way to a sandbox. In the session's folder, so that a crash leaves none elsewhere."""
     meter: Meter = field(default_factory=Meter)
     sampler: Sampler | None = None
     child_slots: dict[int, asyncio.Semaphore] = field(default_factory=dict)

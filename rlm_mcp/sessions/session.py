@@ -1,6 +1,7 @@
 """A session: a Run that is kept on disk, and the queue of calls to it."""
 
 import asyncio
+import shutil
 import time
 from dataclasses import dataclass, field
 
@@ -34,7 +35,11 @@ class Session:
         try:
             settings = services.config.now
             self.snapshots = Snapshots(stored.folder, services.config)
-            self.account = Account(owner, events.Trace(stored.folder / events.FILE_NAME, settings.secrets()))
+            shutil.rmtree(scratch := stored.folder / "scratch", ignore_errors=True)
+            scratch.mkdir(mode=0o700)
+            self.account = Account(
+                owner, events.Trace(stored.folder / events.FILE_NAME, settings.secrets()), scratch
+            )
             self.run = Run(services, self.account, snapshots=self.snapshots)
             self._replay()
         except BaseException:

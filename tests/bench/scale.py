@@ -20,7 +20,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.server import Server, environment
+from tests.support.server import Server, environment, wait_until
 
 MB = 10**6
 LINE = "2024-03-01T10:00:00 INFO request served path=/api/v1/items status=200 took=12ms\n"
@@ -59,10 +59,10 @@ def write_log(path, megabytes):
 
 
 @contextmanager
-def sandbox():
+def sandbox(exec_timeout=1800):
     with tempfile.TemporaryDirectory() as folder:
         (root := Path(folder, "root")).mkdir()
-        server = Server(root, environment(Path(folder, "home"), exec_timeout=1800, memory_mb=8192))
+        server = Server(root, environment(Path(folder, "home"), exec_timeout=exec_timeout, memory_mb=8192))
         try:
             server.ok("rlm_exec", code=SET_UP)
             yield server, root
@@ -201,7 +201,36 @@ def records(scale):
             show(f"{number:,} {suffix} records / a tenth of them", ratio(ours, tenth), "at most 12x")
 
 
-PARTS = {part.__name__: part for part in (one_file, repository, grep_loaded, streaming, records)}
+def recovery(scale):
+    with sandbox() as (server, root):
+        write_log(root / "big.log", round(95 * scale))
+        states = {
+            f"{95 * scale:.0f} MB of text, and its chunks": "text = load('big.log'); parts = chunk(text)",
+            f"{250_000 * scale:,.0f} dicts": f"text = parts = None; rows = [dict(id=n, note=f'order {{n}}' * 9) for n in range({round(250_000 * scale)})]",
+        }
+        for name, code in states.items():
+            step = int(server.ok("rlm_exec", code=code).footer.split(" | ")[2].split()[1])
+            started = time.perf_counter()
+            wait_until(
+                lambda step=step: any(
+                    json.loads(p.read_text())["step"] == step
+                    for p in root.parent.glob("home/sessions/*/snapshot.json")
+                )
+            )
+            show(f"reply to snapshot on disk: {name}", f"{time.perf_counter() - started:.2f} s", "under 2 s")
+    with sandbox(exec_timeout=5) as (server, root):
+        write_log(root / "big.log", round(1000 * scale))
+        server.ok("rlm_load", path="big.log")
+        started = time.perf_counter()
+        assert "rolled back" in server.run("sum(range(10**12))")
+        show(
+            f"time limit to reply, with {1000 * scale:,.0f} MB loaded",
+            f"{time.perf_counter() - started - 5:.2f} s",
+            "under 2 s",
+        )
+
+
+PARTS = {part.__name__: part for part in (one_file, repository, grep_loaded, streaming, records, recovery)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

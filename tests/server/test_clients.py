@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 import subprocess
+import sys
 import time
 
 import httpx2
@@ -12,9 +13,10 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.support.server import COMMAND, environment
+from tests.support.server import COMMAND, Server, environment
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcp.shared.exceptions.MCPDeprecationWarning")
+OTHER_LOOPBACK = "127.0.0.2" if sys.platform == "linux" else "127.0.0.1"
 both_eras = pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
 
 
@@ -171,7 +173,7 @@ def test_each_http_token_has_its_own_sessions_and_cache(serve_http, mode, with_m
 
 
 @pytest.mark.parametrize(
-    "flags", [(), ("--host", "127.0.0.2", "--allow-host", "rlm.example")], ids=["default", "named"]
+    "flags", [(), ("--host", OTHER_LOOPBACK, "--allow-host", "rlm.example")], ids=["default", "named"]
 )
 def test_http_needs_the_token_and_a_known_host_and_origin(serve_http, home, flags):
     url = serve_http(*flags)
@@ -190,3 +192,11 @@ def test_http_needs_the_token_and_a_known_host_and_origin(serve_http, home, flag
     assert status(Authorization="") == status(Authorization="Bearer wrong") == 401
     assert (status(Host="other.example"), status(Origin="https://other.example")) == (421, 403)
     assert status(Host="rlm.example") == (200 if flags else 421)
+
+
+def test_the_oldest_revision_is_served(workspace, home):
+    server = Server(workspace, environment(home), revision="2024-11-05")
+    try:
+        assert server.introduction["protocolVersion"] == "2024-11-05" and server.value("6 * 7") == 42
+    finally:
+        server.stop()

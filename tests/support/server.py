@@ -70,14 +70,14 @@ class Reply:
 
 
 class Server:
-    def __init__(self, cwd, env, command=COMMAND, **options):
+    def __init__(self, cwd, env, command=COMMAND, revision="2025-11-25", **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.process = subprocess.Popen(command, cwd=cwd, env=env, **pipes, **options)
         self.notifications, self.stray_output = [], []
         self._pending, self._ids, self._lock = {}, itertools.count(1), threading.Lock()
         threading.Thread(target=self._read, daemon=True).start()
         hello = {
-            "protocolVersion": "2025-11-25",
+            "protocolVersion": revision,
             "capabilities": {},
             "clientInfo": {"name": "tests", "version": "1"},
         }
