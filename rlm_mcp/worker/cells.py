@@ -50,7 +50,9 @@ def explain(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error)
     link: traceback.TracebackException | None = report
     while link:
-        link.stack[:] = _frames_worth_showing(link.stack, ours=isinstance(error, RlmError | SyntaxError))
+        link.stack[:] = _frames_worth_showing(
+            link.stack, ours=isinstance(error, RlmError | SyntaxError | Stopped)
+        )
         link = link.__cause__ or link.__context__
     if isinstance(error, Stopped):
         return "".join(["It was here:\n", *report.stack.format()]).rstrip() if report.stack else ""

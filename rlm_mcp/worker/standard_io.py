@@ -27,8 +27,8 @@ def install() -> None:
     for module, name in (("tokenize", "_builtin_open"), ("bz2", "_builtin_open"), ("tarfile", "bltn_open")):
         if module in sys.modules:
             setattr(sys.modules[module], name, _open_file)
-    if globber := getattr(glob, "_StringGlobber", None):
-        globber.scandir = staticmethod(_scan) if globber.scandir is _scandir else globber.scandir
+    if (globber := getattr(glob, "_StringGlobber", None)) and globber.scandir is _scandir:
+        globber.scandir = staticmethod(_scan)
     # It would read system files, and so break `import openpyxl`.
     mimetypes.knownfiles.clear()
 

@@ -22,7 +22,7 @@ def library_folders() -> tuple[str, ...]:
         *(path for path in sys.path if path.endswith(("-packages", "lib-dynload"))),
         *rlm_mcp.__path__,
         *chunkers.__path__,
-        "/usr/share/zoneinfo",
+        *(sysconfig.get_config_var("TZPATH") or "/usr/share/zoneinfo").split(os.pathsep),
     ]
     real = [os.path.realpath(folder) for folder in folders]
     return tuple(folder for folder in dict.fromkeys([*folders, *real]) if os.path.isdir(folder))

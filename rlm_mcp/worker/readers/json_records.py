@@ -117,7 +117,7 @@ def _cause(error: ValueError, with_line: bool = False) -> str:
     cause = error.msg.removesuffix(" at")
     if rest.startswith(("//", "/*", "#")):
         cause = "JSON allows no comments"
-    elif before.rstrip().endswith(",") and rest.startswith(("]", "}")):
+    elif "trailing comma" in cause or (before.rstrip().endswith(",") and rest.startswith(("]", "}"))):
         cause = "JSON allows no comma after the last item"
     elif not rest.strip():
         cause = "it is cut off"
