@@ -28,7 +28,7 @@ _HINTS = {
     "records": (
         "`{name}` is a list of dicts: filter, group and count it in plain Python with rlm_exec. For what takes judgement:\n"
         '  kinds = llm_map("question", {name}, field="KEY", labels=["a", "b", "other"])  # every record\n'
-        "  Counter(label for _, label in kinds.ok()), audit(kinds)  # audit corrects the counts\n"
+        "  Counter(label for _, label in kinds.ok()), audit(kinds)  # checks a sample\n"
         "A record can be cited as it is: rlm_complete(answer, citations=[{name}[0]]) inside rlm_exec."
     ),
     "chunks": 'Next: llm_batch(query=..., variable={name!r}) asks about each. To count or list things, use llm_extract("every X", {name}) in rlm_exec.',

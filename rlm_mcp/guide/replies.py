@@ -63,7 +63,7 @@ def stopped(cause: str, limit: float, settings: Settings, kept: bool, recovered:
     what, advice = {
         "cancelled": (
             "Cancelled",
-            "Model replies so far are cached: running it again pays only for the rest.",
+            "Model replies so far are cached: running it again gives them back, and pays only for the rest.",
         ),
         "timeout": (
             f"Stopped at the time limit of {limit:g} s (RLM_EXEC_TIMEOUT)",
@@ -143,7 +143,11 @@ def receipt(facts: Message) -> str:
         )
     else:
         lines.append("Citations: none given, so nothing in the answer was checked.")
-    if facts["sources"]:
+    if facts["sources"] and not facts["fraction"]:
+        lines.append(
+            f"Coverage: 0% of {count(facts['sources'], 'source')} by sub-models, as is right where code did the work."
+        )
+    elif facts["sources"]:
         read = [
             f"{entry['source']} {percent(entry['fraction'])}" for entry in facts["coverage"] if entry["read"]
         ]
@@ -155,7 +159,7 @@ def receipt(facts: Message) -> str:
         lines.append(f"Of some records, sub-models saw only one field: {_some(facts['fields'])}.")
     if facts["untracked"]:
         lines.append(
-            f"Untracked: sub-models also read {count(facts['untracked'], 'character')} whose origin was lost."
+            f"Untracked: sub-models also read {count(facts['untracked'], 'character')} whose origin was lost. Chunks and records keep theirs; slices and f-strings do not."
         )
     if facts["rejected"]:
         lines.append(f"Rejected: {count(facts['rejected'], 'quote')} not found in the source.")

@@ -11,7 +11,10 @@ from rlm_mcp.sessions.run import Run
 
 _MOST_LOST_REPLIES = 3
 # What differs when the same work is run again, now from the cache.
-_TALLIES = re.compile(r" \([\d,]+ from the cache\)|(?<=answered) in [\d,]+ calls?.*")
+_TALLIES = re.compile(
+    r"^(llm_\w+: [\d,]+ of [\d,]+ answered)(?: \([\d,]+ from the cache\)| in .*?(?= Labels: | [\d,]+ FAILED|$))",
+    re.MULTILINE,
+)
 
 
 class Conversation:
@@ -33,7 +36,7 @@ class Conversation:
         self._messages.append({"role": "user", "content": f"{news}\n\n{allowance}"})
         await self._fit_window()
         # The budget left is new every time. It stays out of the key, or no root would ever find its cached replies.
-        self._history.update(f"{_TALLIES.sub('', news)}{run.forced}".encode(errors="replace"))
+        self._history.update((_TALLIES.sub(r"\1", news) + run.forced).encode(errors="replace"))
         payer = run.payer(Job("root", {}), purpose="root")
         request = await self._gateway.ask_one(
             "strong", list(self._messages), payer, self._fresh, self._history.hexdigest()

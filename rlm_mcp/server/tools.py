@@ -66,7 +66,7 @@ class Load(Arguments):
 
 class Exec(Arguments):
     """Run ordinary Python in the persistent sandbox, as in a notebook. Replies with what it printed and the
-    value of a last expression: print samples and counts, not whole inputs. It can read the workspace; it
+    value of a last expression: print samples and counts, as replies are cut at about 8 kB. It can read the workspace; it
     cannot write, start programs or use the network. Code counts, models interpret: for "how many" or "list
     all" by meaning use llm_map or llm_extract, never a model's own count. Helpers, no import needed:"""
 
@@ -164,7 +164,8 @@ class Write(Arguments):
 
 
 class Manage(Arguments):
-    """status (the default). wait: get the reply of work that answered "running". cancel: stop it. list: the
+    """status (the default; shows the budget left). wait: get the reply of work that answered "running", which keeps its session busy.
+    cancel: stop it. list: the
     sessions. reset: drop the variables. close: save, and free the memory. budget: give this session lower
     caps of its own on `usd`, `calls` or `steps` (0 leaves one as it is)."""
 

@@ -28,7 +28,7 @@ async def ask(gateway: Gateway, payer: Payer, job: Job, request: Message, link: 
             field(request, "variant", str),
         )
         if not request.get("dry"):
-            with job.counting(len(requests), "calls") as tally:
+            with job.counting(len(requests), f"calls{field(request, 'purpose', str)[:80]}") as tally:
 
                 async def deliver(done: Request) -> None:
                     job.advance(tally, done.failure is not None, done.cached)

@@ -1,7 +1,6 @@
 """The worker's life: confine, prove it, then take one command after another."""
 
 import ast
-import builtins
 import io
 import os
 import select
@@ -151,10 +150,11 @@ class _Worker:
             remarks.append(f"Set: {'; '.join(namespace.listed(names[:_MOST_NAMES]))}{more}")
         parts = [reply.get("text", ""), cut(error, room // 2), cut("\n".join(remarks), room // 3)]
         after = "\n".join(part for part in parts if part)
-        if printed := self._output.kept():
-            vars(builtins)["last_output"] = printed
-            return "\n".join(filter(None, [self._output.shown(room - size_of(after)), after]))
-        return after
+        name, printed = f"output_{command.get('step')}", self._output.kept()
+        shown = self._output.shown(room - size_of(after), name) if printed else ""
+        if shown != printed.removesuffix("\n"):
+            namespace.keep_for_paging(name, printed)
+        return "\n".join(filter(None, [shown, after]))
 
 
 def _give_up_if_full() -> None:

@@ -19,6 +19,9 @@ main = types.ModuleType("__main__")
 variables: dict[str, Any] = vars(main)
 rlm = types.ModuleType("rlm", "The sandbox's helpers.")
 
+_CUT_TEXTS_KEPT = 8
+_cut_texts: dict[str, str] = {}
+
 
 def install() -> None:
     """Helpers are builtins, so a variable can shadow one and no tool notices."""
@@ -49,6 +52,14 @@ def add_user_helpers(path: str, source: str) -> None:
 
 def remember_source(filename: str, source: str) -> None:
     linecache.cache[filename] = (len(source), None, [f"{line}\n" for line in source.split("\n")], filename)
+
+
+def keep_for_paging(name: str, text: str) -> None:
+    """Let rlm_get_var read a text that a reply had to cut, though it is no variable."""
+    _cut_texts.pop(name, None)
+    _cut_texts[name] = text
+    if len(_cut_texts) > _CUT_TEXTS_KEPT:
+        del _cut_texts[next(iter(_cut_texts))]
 
 
 def own_variables() -> dict[str, Any]:
@@ -95,8 +106,8 @@ def look_up(expression: str) -> Any:
 
 def _follow(node: ast.expr) -> Any:
     if isinstance(node, ast.Name):
-        if node.id in variables or node.id in ("last_output", "last_answer"):
-            return variables.get(node.id, getattr(builtins, node.id, ""))
+        if node.id in variables or node.id in _cut_texts:
+            return variables.get(node.id, _cut_texts.get(node.id))
         known = brief(", ".join(data_names()), 600) or "none yet; rlm_load makes one"
         raise BadInput(f"There is no variable {node.id!r}. Variables: {known}.")
     if not isinstance(node, ast.Subscript):

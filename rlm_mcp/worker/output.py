@@ -60,9 +60,9 @@ class Output(io.TextIOBase):
     def kept(self) -> str:
         return self._head.getvalue()
 
-    def shown(self, room: int) -> str:
+    def shown(self, room: int, name: str) -> str:
         text = self.kept() + self._tail
-        rest = 'Read on with rlm_get_var(name="last_output", offset={offset}), or print less'
+        rest = f'Read on with rlm_get_var(name="{name}", offset={{offset}}), or print less'
         if dropped := self._length - len(text):
             rest += f"; only the first {KEPT_CHARACTERS:,} are kept"
         return cut(text.removesuffix("\n"), room, rest, dropped)

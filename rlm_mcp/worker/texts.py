@@ -11,9 +11,11 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from chunkers import LineIndex, Span
-from rlm_mcp.clipping import brief
+from rlm_mcp.clipping import brief, count
 from rlm_mcp.errors import BadInput
 from rlm_mcp.worker.state import public, state
+
+_HITS_SHOWN, _HIT_CHARACTERS_SHOWN = 200, 4000
 
 CHANGED = "changed"
 """The stamp of a text that is named after a file, but is not what the file says."""
@@ -152,6 +154,24 @@ class Chunk(Located, str):
     @property
     def end_line(self) -> int:
         return self.start_line + self.count("\n", 0, len(self) - 1)
+
+
+@public
+class Hits(list[Chunk]):
+    """What grep and search found. It prints as grep does, a place and its text on each line."""
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return Hits(found) if isinstance(index, slice) else found
+
+    def __repr__(self) -> str:
+        lines = []
+        for hit in self[:_HITS_SHOWN]:
+            text = brief(str(hit).rstrip("\n"), _HIT_CHARACTERS_SHOWN)
+            place = f"{place_of(hit)}:" if isinstance(hit, Chunk) else ""
+            lines.append(f"{place}\n{text}" if "\n" in text else f"{place} {text}")
+        more = f"; the first {_HITS_SHOWN} are shown" if len(self) > _HITS_SHOWN else ""
+        return "\n".join([*lines, f"({count(len(self), 'hit')}{more})"]) if self else "[]"
 
 
 @public

@@ -27,7 +27,7 @@ def right(rlm):
 
 def test_dropped_and_reordered_ids_cost_a_few_calls_and_no_label(rlm):
     def sloppy(asked):
-        chance = random.Random(json.dumps(asked.messages))
+        chance = random.Random(json.dumps(asked.messages).replace(rlm.session, ""))
         pairs = [pair for pair in faithful(asked).items() if chance.random() > 0.1]
         return dict(chance.sample(pairs, len(pairs))) | {"99": "one"}
 
@@ -145,3 +145,14 @@ def test_a_changed_list_pays_only_for_what_is_new(rlm):
     rlm.provider.requests.clear()
     reply = rlm.ok("rlm_exec", code=f"r = llm_map('Which?', [*rows[1:], 'new 7'], labels={LABELS})")
     assert "199 known from before" in reply and right(rlm) == 200 and len(rlm.provider.requests) == 1
+
+
+def test_a_nested_field_and_a_warning_when_all_get_one_label(rlm):
+    rlm.provider.script = lambda asked: {str(record["id"]): "one" for record in asked.records}
+    reply = rlm.ok(
+        "rlm_exec",
+        code=f"llm_map('Nested?', [{{'a': {{'b': n}}}} for n in range(10)], field='a.b', labels={LABELS}, pack=10)",
+    )
+    assert (
+        'Labels: "one" 10. ALL GOT ONE LABEL' in reply and rlm.provider.requests[0].records[3]["text"] == "3"
+    )

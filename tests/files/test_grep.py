@@ -44,7 +44,7 @@ def test_hits_show_their_place_and_the_lines_around():
     files = {
         name: remember(name, text) for name, text in {"a.py": "one\ntwo\nthree\n", "b.py": "two"}.items()
     }
-    assert repr(grep("two", files, around=1)) == "[a.py:1-3: 'one\\ntwo\\nthree', b.py:1: 'two']"
+    assert repr(grep("two", files, around=1)) == "a.py:1-3:\none\ntwo\nthree\nb.py:1: two\n(2 hits)"
 
 
 def test_a_hit_in_a_hit_keeps_its_place():

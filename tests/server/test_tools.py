@@ -164,3 +164,8 @@ def test_prompts_carry_the_mode_and_the_task(rlm):
     ][0]["content"]["text"]
     assert "RLM mode is on" in text and text.endswith("The task: {x} $1")
     assert "task" in rlm.request("prompts/get", {"name": "rlm-gather"}).result()["error"]["message"]
+
+
+def test_hits_print_one_to_a_line_with_their_places(rlm):
+    rlm.ok("rlm_load", text="a 1\nb\na 2\na 3")
+    assert rlm.run("grep('a', context)[:2]").text.startswith("context:1: a 1\ncontext:3: a 2\n(2 hits)\n")

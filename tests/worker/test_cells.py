@@ -38,7 +38,8 @@ def test_a_long_output_keeps_head_tail_and_error_and_can_be_read_on(rlm):
     reply = rlm.run('print("HEAD" + "x" * 10**6); print("END"); 1/0')
     assert len(reply.text.encode()) <= 8000
     assert all(part in reply for part in ("HEADxx", "characters left out", "xx\nEND", "ZeroDivisionError"))
-    assert "xx\nEND" in rlm.ok("rlm_get_var", name="last_output", offset=999_990)
+    assert 'rlm_get_var(name="output_2"' in reply and "later" in rlm.run("print('later')")
+    assert "xx\nEND" in rlm.ok("rlm_get_var", name="output_2", offset=999_990)
 
 
 @pytest.mark.parametrize(

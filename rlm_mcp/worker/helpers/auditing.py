@@ -58,7 +58,7 @@ def audit(
     unjudged = f" {len(pairs) - len(judged):,} more got no verdict." if len(judged) < len(pairs) else ""
     note(
         f"audit: {sum(label == verdict for label, verdict in judged):,} of {count(len(judged), 'sampled label')} "
-        f"agree with {who}.{unjudged} Counts are corrected toward the judge, with 95% intervals."
+        f"agree with {who}.{unjudged} The 95% intervals are for what that judge would count."
     )
     return estimate(labels, judged, list(results.task.options.get("labels") or ()))
 
@@ -87,9 +87,7 @@ def _by_model(results: Results, records: list[Any]) -> tuple[Results, str]:
         verdicts = ask(task.query, records, **options)
     finally:
         state.open_failures = still_open
-    caveat = (
-        ", the same model that made them: this shows consistency only, not correctness (set RLM_STRONG_MODEL)"
-    )
+    caveat = ", the same model that made them: this shows consistency only, and the true counts may lie far outside these intervals. Read a few yourself, pass judge=, or ask the user for a stronger RLM_STRONG_MODEL"
     return verdicts, strong + caveat * same
 
 

@@ -34,6 +34,8 @@ class Model:
     fresh: bool = False
     variant: str = ""
     """Asks again as `fresh` does, but has cached replies of its own."""
+    purpose: str = ""
+    """Follows "12 of 20 calls" in the progress, where a helper has several phases."""
 
     def __post_init__(self) -> None:
         if self.role not in ("fast", "strong"):
@@ -50,7 +52,9 @@ class Model:
 
     def ask(self, prompts: Iterable[Prompt]) -> Iterator[Answer]:
         """An Answer for each prompt, in the order of arrival. Raises if the whole batch cannot fit."""
-        with Link("ask", role=self.role, fresh=self.fresh, variant=self.variant, dry=False) as link:
+        with Link(
+            "ask", role=self.role, fresh=self.fresh, variant=self.variant, purpose=self.purpose, dry=False
+        ) as link:
             yield from _send(link, prompts)
             while "index" in (answer := link.receive()):
                 reply = Failure(**answer["failure"]) if answer["failure"] else answer["text"]
@@ -58,7 +62,9 @@ class Model:
 
     def calls_needed(self, prompts: Iterable[Prompt]) -> int:
         """How many of these are not cached. Sends nothing, and raises as `ask` would if they cannot fit."""
-        with Link("ask", role=self.role, fresh=self.fresh, variant=self.variant, dry=True) as link:
+        with Link(
+            "ask", role=self.role, fresh=self.fresh, variant=self.variant, purpose=self.purpose, dry=True
+        ) as link:
             _send(link, prompts)
             needed: int = link.receive()["needed"]
             return needed

@@ -1,6 +1,5 @@
 """`rlm_complete`: the answer, and the evidence for its receipt."""
 
-import builtins
 import json
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -11,7 +10,7 @@ from rlm_mcp.protocol import MAX_FRAME_BYTES, Message
 from rlm_mcp.worker.helpers import children, citing
 from rlm_mcp.worker.helpers.covering import merged, uncovered
 from rlm_mcp.worker.helpers.prompts import to_json
-from rlm_mcp.worker.namespace import look_up
+from rlm_mcp.worker.namespace import keep_for_paging, look_up
 from rlm_mcp.worker.state import public, state
 from rlm_mcp.worker.texts import Source
 
@@ -30,7 +29,7 @@ class Completion:
 
     def shown(self, room: int) -> str:
         if not self.variable:
-            vars(builtins)["last_answer"] = self.text
+            keep_for_paging("last_answer", self.text)
         name = self.variable or "last_answer"
         return cut(self.text, room, f"Page on with rlm_get_var(name={name!r}), or save it with rlm_write")
 

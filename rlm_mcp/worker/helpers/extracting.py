@@ -271,6 +271,7 @@ def _reread(
     reader: _Reader, read: Results, hits: list[_Hit], pieces: int
 ) -> tuple[list[_Hit], float | None, str]:
     """Read is not found: a closer reading of a sample shows how much the first one passed over."""
+    reader.model.purpose = " for llm_extract's second reading of a sample"
     candidates = [piece for piece, _ in read.ok() if len(piece) > _SMALLEST_PIECE]
     sample = random.Random(0).sample(candidates, min(pieces, len(candidates)))
     again = reader.read([small for piece in sample for small in _smaller(piece, 4)])

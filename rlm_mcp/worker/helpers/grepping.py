@@ -15,7 +15,7 @@ from rlm_mcp.worker.readers.lines import Finder, streamed
 from rlm_mcp.worker.readers.plain import codec_named
 from rlm_mcp.worker.readers.report import Report
 from rlm_mcp.worker.state import note, public
-from rlm_mcp.worker.texts import Chunk, Source, Text, index_of, new_group, texts_in
+from rlm_mcp.worker.texts import Chunk, Hits, Source, Text, index_of, new_group, texts_in
 
 _BYTES_A_STREAMED_HIT = 700
 
@@ -31,10 +31,10 @@ def grep(
     """
     finder = Finder(pattern, around)
     if isinstance(data, os.PathLike):
-        return _in_files(finder, os.fspath(data), codec_named(encoding) if encoding else None)
+        return Hits(_in_files(finder, os.fspath(data), codec_named(encoding) if encoding else None))
     if encoding:
         raise BadInput("`encoding` is for a Path. Loaded text is decoded already.")
-    hits: list[Chunk] = []
+    hits = Hits()
     for text in texts_in(data):
         if first := finder.search(text, 0):
             index, offset = index_of(text)

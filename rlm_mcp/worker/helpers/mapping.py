@@ -1,6 +1,7 @@
 """`llm_map`: a label or a value for every record."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,7 +33,7 @@ def llm_map(
 ) -> Results:
     """One of `labels` (a list, or {label: meaning}), or a value that meets `schema`, for every record.
 
-    `field` sends one key of each dict. `examples` are (record, answer) pairs. `pack` is the number of
+    `field` sends one key of each dict, or a nested one ("name.official"). `examples` are (record, answer) pairs. `pack` is the number of
     records a call; without it, a sample shows how many this model can take.
     """
     if pack is not None and (not isinstance(pack, int) or pack < 1):
@@ -58,6 +59,7 @@ def llm_map(
     )
     new = [text for text in distinct if text not in earlier]
     size, reason = (pack, "as given") if pack else choose_size(packer, new)
+    packer.model.purpose = f" for llm_map's {count(len(new), 'record')}"
     packer.answer([text for text in new if text not in packer.answers], size)
     known.update(
         {
@@ -85,9 +87,19 @@ def llm_map(
     repeats += f", {len(earlier):,} known from before" if earlier else ""
     note(
         f"llm_map: {len(results) - len(results.failed):,} of {len(results):,} answered in "
-        f"{count(packer.calls, 'call')}{cached}{repeats}. pack={size}, {reason}.{results.trouble()}"
+        f"{count(packer.calls, 'call')}{cached}{repeats}. pack={size}, {reason}.{_spread(results) if labels is not None else ''}{results.trouble()}"
     )
     return results
+
+
+def _spread(results: Results) -> str:
+    given = Counter(to_json(label) for _, label in results.ok())
+    counts = brief(", ".join(f"{label} {times:,}" for label, times in given.most_common()), 300)
+    suspect = len(given) == 1 and given.total() >= 10
+    return (
+        f" Labels: {counts}." * bool(given)
+        + " ALL GOT ONE LABEL: look at a few, and try examples=." * suspect
+    )
 
 
 def _value_schema(labels: Any, schema: Any) -> Schema:
@@ -103,15 +115,16 @@ def _value_schema(labels: Any, schema: Any) -> Schema:
 
 
 def _text_of(record: Any, field: str | None, index: int) -> str:
-    if field is not None:
-        if not isinstance(record, Mapping) or field not in record:
+    whole_key = isinstance(record, Mapping) and field in record
+    for key in [] if field is None else [field] if whole_key else str(field).split("."):
+        if not isinstance(record, Mapping) or key not in record:
             has = (
-                f"its keys are {brief(repr(list(record)))}"
+                f"the keys are {brief(repr(list(record)))}"
                 if isinstance(record, Mapping)
-                else "it is no dict"
+                else "that is no dict"
             )
             raise BadInput(f"Record {index} has no field {field!r}: {has}. Nothing was sent.")
-        record = record[field]
+        record = record[key]
     return record if isinstance(record, str) else to_json(record)
 
 

@@ -21,6 +21,7 @@ def choose_size(packer: Packer, texts: list[str]) -> tuple[int, str]:
     """The largest pack whose answers agree with those given one at a time, and the reason."""
     if len(texts) <= _SAMPLE_STEP or len(packer.packs(texts, _SIZES[0])) == len(texts):
         return 1, "as the records to ask about are few or long"
+    packer.model.purpose = " for llm_map's first sample"
     alone = _answer_a_sample(packer, texts)
     trials: list[str] = []
     steadiness, remark = None, ""
@@ -30,6 +31,7 @@ def choose_size(packer: Packer, texts: list[str]) -> tuple[int, str]:
             if packer.halt is not None or len(packs) == len(alone):
                 break
             largest = max(map(len, packs))
+            packer.model.purpose = f" for llm_map's trial of {largest} records a call"
             packed = _answered(packer, packs)
             agreeing = sum(_agree(alone[text], value) for text, value in packed.items())
             trials.append(f"{agreeing} of {len(packed)} at {largest} a call")
@@ -82,7 +84,9 @@ def _answered(packer: Packer, packs: list[list[str]]) -> dict[str, Any]:
 def _steady_part(packer: Packer, alone: dict[str, Any]) -> tuple[dict[str, Any], float]:
     """Ask the singles again. What differs by chance is not the fault of packing."""
     model = packer.model
-    packer.model = dataclasses.replace(model, variant="again")
+    packer.model = dataclasses.replace(
+        model, variant="again", purpose=" for llm_map's second look at its sample"
+    )
     try:
         again = _answered(packer, [[text] for text in alone])
     finally:

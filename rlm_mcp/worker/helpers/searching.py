@@ -10,7 +10,7 @@ from chunkers import by_size
 from rlm_mcp.errors import BadInput
 from rlm_mcp.worker.readers import memory
 from rlm_mcp.worker.state import public
-from rlm_mcp.worker.texts import Chunk, index_of, texts_in
+from rlm_mcp.worker.texts import Chunk, Hits, index_of, texts_in
 
 _PASSAGE_CHARACTERS = 1500
 _MOST_QUERY_WORDS = 200
@@ -47,7 +47,7 @@ def search(query: str, data: object, k: int = 10) -> list[Chunk]:
             _latest = _Index(texts, fingerprint)
         best = _latest.best(words, k)
     indexes = {number: index_of(texts[number]) for number, _, _ in best}
-    return [Chunk(indexes[n][0], indexes[n][1] + start, indexes[n][1] + end) for n, start, end in best]
+    return Hits(Chunk(indexes[n][0], indexes[n][1] + start, indexes[n][1] + end) for n, start, end in best)
 
 
 class _Index:
