@@ -73,10 +73,7 @@ def stopped(cause: str, limit: float, settings: Settings, kept: bool, recovered:
             f"Stopped: out of memory, at the limit of {settings.memory_mb:,} MB (RLM_MEMORY_MB)",
             smaller,
         ),
-        "overgrown": (
-            f"Stopped: over the memory limit of {settings.memory_mb:,} MB, or starting processes",
-            smaller,
-        ),
+        "processes": ("Stopped, as it was starting processes", "Use threads."),
         "protocol": ("The worker broke the protocol, and was replaced", ""),
     }.get(cause, (cause, ""))
     if kept:

@@ -91,15 +91,14 @@ class Calls:
         shown_name = session.name if session else self._sessions.shown_name(name)
         step, failures = (session.run.steps, session.run.open_failures) if session else (0, 0)
         usage = (session.account.meter if session else Meter()).usage()
-        footer = replies.footer(
-            shown_name, outcome.state, step, outcome.seconds, usage, failures, settings.sandbox == "confined"
-        )
+        confined = session.run.is_confined if session else settings.sandbox == "confined"
+        footer = replies.footer(shown_name, outcome.state, step, outcome.seconds, usage, failures, confined)
         if outcome.completion:
             advice = replies.receipt(outcome.completion["receipt"])
         elif outcome.state == "error":
             advice = (
                 ""
-                if "variable" in outcome.text.rpartition("\n")[2] or not step
+                if "variable" in outcome.text.rpartition("\n")[2] or not (session and session.run.is_open)
                 else "Your variables are kept."
             )
         else:

@@ -43,6 +43,12 @@ class Run:
     def is_open(self) -> bool:
         return self._sandbox is not None
 
+    @property
+    def is_confined(self) -> bool:
+        """A running sandbox keeps the setting that it started with."""
+        options = self._sandbox.options if self._sandbox else Sandbox.options_for(self.services.config.now)
+        return bool(options["confined"])
+
     def record(self, type: str, **fields: Any) -> None:
         self.account.trace.record(type, **{"run": self.id, "step": self.steps, **fields})
 
@@ -194,8 +200,8 @@ class Run:
                     cause = (
                         "cancelled" if job.stop.done() else "timeout" if job.own_seconds() >= limit else ""
                     )
-                    cause = cause or ("overgrown" if sandbox.is_overgrown() else "")
-            if cause:
+                    cause = cause or sandbox.excess()
+            if cause in ("cancelled", "timeout"):
                 # The signal goes first, so that the cell sees the stop and not a broken request.
                 sandbox.interrupt()
                 self._requests.end()
@@ -206,7 +212,7 @@ class Run:
         await asyncio.wait([answer])
 
         try:
-            reply = None if answer.cancelled() or cause == "overgrown" else answer.result()
+            reply = None if answer.cancelled() or cause in ("memory", "processes") else answer.result()
         except ConnectionError:
             reply, cause = None, cause or replies.cause_of_exit(await sandbox.exit_status())
         except ProtocolError:
@@ -223,7 +229,7 @@ class Run:
         )
 
     async def _roll_back(self, sandbox: Sandbox, job: Job, cause: str, limit: float) -> Outcome:
-        printed = None if cause == "overgrown" or job.tool == "open" else await sandbox.take_over()
+        printed = None if cause == "processes" or job.tool == "open" else await sandbox.take_over()
         text = replies.stopped(
             cause, limit, self.services.config.now, kept=False, recovered=printed is not None
         )

@@ -21,6 +21,7 @@ from rlm_mcp.settings import Settings
 Handler = Callable[[Message, Link], Awaitable[None]]
 
 MAX_OPEN_REQUESTS = 256
+_MOST_PROCESSES = 12
 _START_SECONDS, _STANDBY_SECONDS = 60, 0.7
 # Huge pages for large allocations: loading and forking are mostly page faults otherwise.
 _ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
@@ -147,18 +148,18 @@ class Sandbox:
         await standby.link.send(order)
         return standby.command
 
-    def is_overgrown(self, most_processes: int = 12) -> bool:
-        """What the kernel's limits leave open: memory on macOS, and a cell that gets round the ban on forks."""
+    def excess(self) -> str:
+        """What the kernel's limits leave open: "memory" on macOS, and "processes" if a cell manages to fork."""
         import psutil
 
         assert self._keeper and self._worker
         with contextlib.suppress(psutil.Error):
-            if sys.platform == "darwin":
-                return bool(
-                    psutil.Process(self._worker.pid).memory_info().rss > self.options["memory_mb"] << 20
-                )
-            return len(psutil.Process(self._keeper.pid).children(recursive=True)) > most_processes
-        return False
+            resident = psutil.Process(self._worker.pid).memory_info().rss
+            if sys.platform == "darwin" and resident > self.options["memory_mb"] << 20:
+                return "memory"
+            if len(psutil.Process(self._keeper.pid).children(recursive=True)) > _MOST_PROCESSES:
+                return "processes"
+        return ""
 
     async def close(self) -> None:
         await asyncio.wait([self._starting])

@@ -71,6 +71,15 @@ def test_exhausted_memory_is_given_back(start):
     ]
 
 
+def test_a_cell_that_gets_round_the_ban_on_forks_loses_its_sandbox(start, home):
+    server = start()
+    server.run("kept = 1")
+    wait_until(lambda: list(home.glob("sessions/*/snapshot.json")))
+    reply = server.run("import posix, time\nfor _ in range(20):\n if not posix.fork(): break\ntime.sleep(60)")
+    assert "starting processes" in reply and "last snapshot" in reply
+    assert server.value("kept") == 1 and wait_until(lambda: len(server.descendants()) <= 5)
+
+
 def test_one_takeover_can_follow_another(server):
     for _ in range(3):
         assert "rolled back" in server.run(SPOIL + "import os; os._exit(1)")
