@@ -13,7 +13,6 @@ from rlm_mcp.guide.method import HELPERS
 from rlm_mcp.protocol import Message
 
 MAX_CODE_CHARACTERS = 1_000_000
-MAX_LIST_BYTES = 9000
 # Gemini CLI adds this argument to every tool, and passes it on.
 _LET_THROUGH = "wait_for_previous"
 
@@ -181,7 +180,7 @@ TOOLS: dict[str, type[Arguments]] = {
     "rlm_load": Load, "rlm_exec": Exec, "rlm_get_var": GetVar, "rlm_chunk": Split, "llm_query": Query,
     "llm_batch": Batch, "rlm_complete": Complete, "rlm_write": Write, "rlm_session": Manage,
 }  # fmt: skip
-_USER_HELPER_BYTES = 600
+_USER_HELPER_BYTES = 600  # What is left of the 9,000 bytes that the whole list may take.
 
 
 def listing(user_helpers: list[str]) -> list[Tool]:

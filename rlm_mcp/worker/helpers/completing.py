@@ -109,13 +109,13 @@ def _coverage(source: Source) -> Message:
     ]
     gaps = [gap for start, end in parts for gap in uncovered(read, start, end)] if read else parts
     wanted = sum(end - start for start, end in parts)
-    shown = uncovered(merged(gaps), 0, source.length) if read and not gaps else read
+    shown = [(0, source.length)] if read and not gaps else read
     return {
         "source": source.path,
         "length": source.length,
         "lines": source.lines,
         "fraction": 1 - sum(end - start for start, end in gaps) / wanted if wanted > 0 else 0,
-        "read": shown[:_MOST_SPANS] if len(shown) <= _MOST_SPANS else _coarser(shown, source.length),
+        "read": shown if len(shown) <= _MOST_SPANS else _coarser(shown, source.length),
     }
 
 
