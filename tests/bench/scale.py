@@ -25,14 +25,14 @@ from tests.support.server import Server, environment, wait_until
 MB = 10**6
 LINE = "2024-03-01T10:00:00 INFO request served path=/api/v1/items status=200 took=12ms\n"
 SET_UP = """
-import random, re, time
+import itertools, re, time
 from pathlib import Path
 
 def best(*works, rounds=3):
     "The least time of each. They take turns in a changing order, as each leaves memory to the next."
     times = [[] for _ in works]
-    for number in range(rounds):
-        for taken, work in random.Random(number).sample(list(zip(times, works)), len(works)):
+    for order in itertools.islice(itertools.cycle(itertools.permutations(zip(times, works))), rounds):
+        for taken, work in order:
             start = time.perf_counter()
             result = work()
             taken.append(time.perf_counter() - start)
@@ -218,14 +218,14 @@ def recovery(scale):
                 )
             )
             show(f"reply to snapshot on disk: {name}", f"{time.perf_counter() - started:.2f} s", "under 2 s")
-    with sandbox(exec_timeout=5) as (server, root):
+    with sandbox(exec_timeout=(limit := 20)) as (server, root):
         write_log(root / "big.log", round(1000 * scale))
         server.ok("rlm_load", path="big.log")
         started = time.perf_counter()
         assert "rolled back" in server.run("sum(range(10**12))")
         show(
             f"time limit to reply, with {1000 * scale:,.0f} MB loaded",
-            f"{time.perf_counter() - started - 5:.2f} s",
+            f"{time.perf_counter() - started - limit:.2f} s",
             "under 2 s",
         )
 

@@ -118,11 +118,11 @@ class Contest:
         )
         return lambda code: server.call("rlm_execute", session_id=session, code=code)
 
-    def script(self, program, argument):
+    def script(self, program, argument, **variables):
         command = [self.rivals / "bin/python", "-I", "-c", program, argument]
         return float(
             subprocess.check_output(
-                command, cwd=self.work, env=self.rival_environment, stderr=subprocess.DEVNULL
+                command, cwd=self.work, env=self.rival_environment | variables, stderr=subprocess.DEVNULL
             )
         )
 
@@ -183,7 +183,9 @@ def in_the_sandbox(contest):
     server = contest.start("ours")
     server.ok("rlm_exec", code=f"{scale.SET_UP}{RFIND_LOOP}\ntext = load('big.log')")
     floor, ours = server.value("best(lambda: rfind_loop(text), lambda: chunk(text), rounds=7)")
-    rivals = {"chonkie": contest.script(CHONKIE, "big.log")} if contest.rivals else {}
+    # Our sandbox has huge pages, which matter here, so chonkie gets them too.
+    pages = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+    rivals = {"chonkie": contest.script(CHONKIE, "big.log", **pages)} if contest.rivals else {}
     show("chunk 100 MB by size", {"rfind loop": floor, "ours": ours, **rivals}, "s", "at most 2x")
 
     cell = (
