@@ -178,8 +178,8 @@ def streaming(scale):
                 f"lambda: found.append({count.format(log)})" for log in ("huge.log", "tenth.log")
             )
             server.ok("rlm_exec", code="found = []")
-            (ours, tenth), peak = with_peak(server, f"best({works}, rounds=1)")
-            assert server.value("found") == [size, size // 10]
+            (ours, tenth), peak = with_peak(server, f"best({works}, rounds=2)")
+            assert server.value("found") == [size, size // 10, size // 10, size]
             show(f"{name}: peak memory over {size:,} MB", f"{peak / MB:.0f} MB", "under 300 MB")
             show(f"{name}: ten times the bytes", ratio(ours, tenth), "at most 12x")
 
