@@ -63,7 +63,8 @@ def test_a_stop_midway_keeps_what_is_done_and_stays_under_the_cap(start, priced,
 def test_spend_is_in_the_footer_and_in_usage(start, priced, provider):
     provider.script = lambda asked: Say("abc", prompt_tokens=100_000)
     server = start(**priced)
-    assert "1 call, 100,001 tokens, $0.25]" in server.ok("llm_query", query="q").footer
+    fields = server.ok("llm_query", query="q").footer.strip("[]").split(" | ")
+    assert "1 call, 100,001 tokens, $0.25" in fields
     assert server.value("usage()[:3]") == [1, 100_001, pytest.approx(0.25001)]
 
 
