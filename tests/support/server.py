@@ -48,7 +48,10 @@ def wait_until(condition, seconds=30):
 
 def is_alive(process):
     with contextlib.suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        # It shows as a zombie once its first thread has ended, while another may still hold its sockets.
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
     return False
 
 
