@@ -3,13 +3,18 @@
 import asyncio
 import importlib.util
 import json
-import os
+import sys
+from asyncio.subprocess import PIPE, Process
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from rlm_mcp.errors import ModelError
 from rlm_mcp.models.backend import Call, CallFailed, Profile, Reply
+from rlm_mcp.models.local_runner import LOAD
+from rlm_mcp.protocol import MAX_FRAME_BYTES, Message
 
 DEFAULT_REPO = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _NEEDED_FILES = ["*.json", "*.safetensors", "*.jinja", "tokenizer.model"]
@@ -19,6 +24,7 @@ _LONGEST_REPLY = 1024
 class Local:
     def __init__(self, name: str) -> None:
         self._source = name.partition("/")[2] or DEFAULT_REPO
+        self._asked = LOAD
 
     async def prepare(self, report: Callable[[str], None]) -> Profile:
         if not importlib.util.find_spec("mistralrs"):
@@ -32,7 +38,10 @@ class Local:
             loop.call_soon_threadsafe(report, status)
 
         try:
-            window = await asyncio.to_thread(self._load, tell)
+            self._folder = await asyncio.to_thread(self._find, tell)
+            report(f"loading {self._source}")
+            await self._start()
+            window = (await self._answer_to(LOAD))["window"]
         except Exception as error:
             raise ModelError(
                 f"Could not load the local model {self._source}: {error}\nAsk the user to check the name, which "
@@ -40,49 +49,59 @@ class Local:
             ) from None
         return Profile(window, min(_LONGEST_REPLY, window // 2), 0.0, 0.0, concurrency=1)
 
-    def _load(self, report: Callable[[str], None]) -> int:
+    async def send(self, call: Call) -> Reply:
+        if self._process.returncode is not None:
+            await self._start()
+        assert self._process.stdin
+        self._asked += 1
+        self._process.stdin.write(json.dumps({"id": self._asked, **asdict(call)}).encode() + b"\n")
+        return Reply(**await self._answer_to(self._asked))
+
+    def _find(self, report: Callable[[str], None]) -> Path:
         folder = Path(self._source).expanduser()
         # A relative folder would let the workspace choose the model.
         if not folder.is_absolute():
-            folder = _download(self._source, report)
-        elif not (folder / "config.json").is_file():
+            return _download(self._source, report)
+        if not (folder / "config.json").is_file():
             raise FileNotFoundError(f"{folder} has no config.json")
-        report(f"loading {self._source}")
-        os.environ.setdefault("RUST_LOG", "off")
-        import mistralrs
+        return folder
 
-        self._mistralrs: Any = mistralrs
-        model = self._mistralrs.Which.Plain(model_id=str(folder))
-        self._runner = self._mistralrs.Runner(which=model, in_situ_quant="Q8_0", token_source="none")
-        return int(self._runner.max_sequence_length())
+    async def _start(self) -> None:
+        # -P keeps the workspace off the import path.
+        self._process = await asyncio.create_subprocess_exec(
+            sys.executable, "-P", "-m", "rlm_mcp.models.local_runner", self._folder,
+            stdin=PIPE, stdout=PIPE, limit=MAX_FRAME_BYTES, start_new_session=True,
+        )  # fmt: skip
+        self._keeping = asyncio.create_task(_keep(self._process))
 
-    async def send(self, call: Call) -> Reply:
-        # Left free, a small model can fill a whole reply with white space.
-        compact = {
-            "x-guidance": {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-        }
-        grammar = (
-            {"grammar_type": "json_schema", "grammar": json.dumps(call.schema | compact)}
-            if call.schema
-            else {}
+    async def _answer_to(self, id: int) -> Message:
+        """Passes over the late answers of calls that timed out."""
+        assert self._process.stdout
+        async for line in self._process.stdout:
+            answer: Message = json.loads(line)
+            answered, error = answer.pop("id"), answer.get("error")
+            if error is not None and answered == LOAD:
+                self._keeping.cancel()
+                raise CallFailed("unavailable", error)
+            if error is not None and answered == id:
+                raise CallFailed("too_long" if "sequence length" in error else "bad_request", error)
+            if answered == id:
+                return answer
+        raise CallFailed(
+            "unavailable",
+            f"The local model's process ended with status {await self._process.wait()}. It may need more memory.",
         )
-        try:
-            request = self._mistralrs.ChatCompletionRequest(
-                model="default", messages=call.messages, max_tokens=call.max_tokens, temperature=0, **grammar
-            )
-            response = await asyncio.to_thread(self._runner.send_chat_completion_request, request)
-        except Exception as error:
-            raise CallFailed(
-                "too_long" if "sequence length" in str(error) else "bad_request", str(error)
-            ) from None
-        choice, usage = response.choices[0], response.usage
-        cut_off = choice.finish_reason == "length"
-        return Reply(
-            choice.message.content or "",
-            "length" if cut_off else "stop",
-            usage.prompt_tokens,
-            usage.completion_tokens,
-        )
+
+
+async def _keep(process: Process) -> None:
+    """Ends the process with the event loop, which a program that calls `ask` outlives."""
+    try:
+        await process.wait()
+    except asyncio.CancelledError:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+        raise
 
 
 def _download(repo: str, report: Callable[[str], None]) -> Path:

@@ -4,7 +4,6 @@ import time
 import pytest
 
 from tests.support.provider import Say
-from tests.support.server import wait_until
 
 
 def test_the_roles_go_to_their_models_and_calls_are_bounded(start, with_model, provider):
@@ -74,25 +73,6 @@ def test_the_cache_outlives_a_kill_and_is_by_model(start, with_model, provider):
     assert "2 from the cache" in start(**with_model).ok("llm_batch", query="q", items=["a", "b"])
     start(**{**with_model, "model": "openai/other"}).ok("llm_batch", query="q", items=["a", "b"])
     assert len(provider.requests) == 4
-
-
-def test_the_embedded_model_answers_within_a_schema(start, home):
-    pytest.importorskip("mistralrs")
-    server = start(model="local/HuggingFaceTB/SmolLM2-135M-Instruct")
-    reply = server.ok(
-        "rlm_exec",
-        code="r = llm_batch('Is it an animal?', ['a cat', 'a car'], schema={'enum': ['yes', 'no']})",
-    )
-    assert set(server.value("r")) <= {"yes", "no"} and "2 calls" in reply.footer and "$0.00" in reply.footer
-    assert "Paris" in server.ok("llm_query", query="What is the capital of France? Answer in one sentence.")
-    assert wait_until(lambda: "loading HuggingFaceTB" in str(server.notifications))
-    assert "window" in server.call("llm_query", query="q", text="word " * 20_000)
-
-
-def test_a_local_model_that_is_not_there_is_named(start, tmp_path):
-    pytest.importorskip("mistralrs")
-    reply = start(model=f"local/{tmp_path}/nothing").call("llm_query", query="q")
-    assert reply.is_error and "no config.json" in reply
 
 
 def test_stray_rate_limits_do_not_lower_concurrency(start, with_model, provider):

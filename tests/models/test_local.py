@@ -1,0 +1,79 @@
+import asyncio
+import signal
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from rlm_mcp.models.backend import Call
+from rlm_mcp.models.local import Local
+from tests.support.server import is_alive, wait_until
+
+pytest.importorskip("mistralrs")
+
+SMALLEST = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
+YES_OR_NO = {"enum": ["yes", "no"]}
+
+
+def runners(server=None):
+    """Of a server, or of this process."""
+    found = []
+    for process in psutil.Process(server and server.process.pid).children():
+        with suppress(psutil.NoSuchProcess):
+            found += [process] * ("rlm_mcp.models.local_runner" in process.cmdline())
+    return found
+
+
+def test_the_embedded_model_answers_within_a_schema(start):
+    server = start(model=SMALLEST)
+    reply = server.ok(
+        "rlm_exec", code=f"r = llm_batch('Is it an animal?', ['a cat', 'a car'], schema={YES_OR_NO})"
+    )
+    assert set(server.value("r")) <= {"yes", "no"} and "2 calls" in reply.footer and "$0.00" in reply.footer
+    assert "Paris" in server.ok("llm_query", query="What is the capital of France? Answer in one sentence.")
+    assert "loading HuggingFaceTB" in str(server.notifications)
+    assert "window" in server.call("llm_query", query="q", text="word " * 20_000)
+
+
+def test_the_model_holds_up_no_other_session_survives_a_kill_and_ends_with_the_server(start, workspace):
+    (workspace / "mistralrs.py").write_text("raise SystemExit('the workspace was imported')")
+    server = start(model=SMALLEST)
+    asking = server.begin("llm_query", query="Is a cat an animal?", schema=YES_OR_NO)
+    (first,) = wait_until(lambda: runners(server), 200)
+    first.suspend()
+    assert server.value("6 * 7", session="other") == 42
+    first.resume()
+    if server.finish(asking).state == "running":
+        server.ok("rlm_session", action="wait")
+    assert server.value("reply") in ("yes", "no")
+
+    first.kill()
+    server.ok("llm_query", query="Is a car an animal?", schema=YES_OR_NO)
+    (second,) = runners(server)
+    server.stop(signal.SIGKILL)
+    assert wait_until(lambda: not is_alive(second))
+
+
+def test_a_late_answer_is_not_taken_for_the_next_and_the_model_ends_with_the_loop():
+    def saying(word):
+        return Call([{"role": "user", "content": "Say a word."}], {"enum": [word]}, 10)
+
+    async def give_up_on_one():
+        await (model := Local(SMALLEST)).prepare(print)
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0):
+                await model.send(saying("late"))
+        return await model.send(saying("next")), runners()
+
+    reply, (runner,) = asyncio.run(give_up_on_one())
+    assert reply.text == '"next"' and not is_alive(runner)
+
+
+@pytest.mark.parametrize(("files", "cause"), [([], "no config.json"), (["config.json"], "Could not load")])
+def test_a_folder_with_no_model_is_named(start, tmp_path, files, cause):
+    for name in files:
+        (tmp_path / name).write_text("{}")
+    server = start(model=f"local/{tmp_path}")
+    reply = server.call("llm_query", query="q")
+    assert reply.is_error and cause in reply and str(tmp_path) in reply
+    assert wait_until(lambda: not runners(server))
