@@ -18,6 +18,9 @@ from rlm_mcp.recursion.asking import Answer, answer
 from rlm_mcp.trace.events import Event
 from rlm_mcp.trace.terminal import inert, progress_line
 
+# A script must be able to tell a best guess from an answer. 2 is taken by argparse.
+_FORCED_STATUS = 3
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("question")
@@ -72,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
         text = sendable(str(result))
         print(inert(text) if sys.stdout.isatty() else text, flush=True)
     print(inert(f"\n{replies.receipt(result.receipt)}\nSession: {result.session}"), file=sys.stderr)
-    return 0
+    return _FORCED_STATUS if result.receipt["forced"] else 0
 
 
 async def _answer(arguments: argparse.Namespace, progress: _Progress) -> Answer:

@@ -96,6 +96,7 @@ def test_an_answer_that_a_limit_forced_says_so(cli, with_model, provider):
     provider.script = root("1", "FINAL('maybe')")
     done = cli("ask", "Which?", "-", stdin="text", max_steps=2, **with_model)
     assert done.stdout == "maybe\n" and "the steps ran out" in done.stderr and "may be a guess" in done.stderr
+    assert done.returncode == 3
 
 
 def test_old_outputs_give_way_when_the_roots_window_fills(cli, with_model, provider):
