@@ -8,6 +8,7 @@ from rlm_mcp.clipping import brief, count, cut, percent, sendable, size_of
 from rlm_mcp.models.budget import shown
 from rlm_mcp.protocol import OUT_OF_MEMORY_EXIT, Message
 from rlm_mcp.settings import Settings
+from rlm_mcp.trace.wording import place
 
 _MOST_LISTED = 8
 
@@ -131,10 +132,7 @@ def receipt(facts: Message) -> str:
             f"Limit: {facts['forced']}, so this is the root's best answer so far, and may be a guess."
         )
     if citations := facts["citations"]:
-        places = [
-            f"{c['source']}:{c['first']}" + (f"-{c['last']}" if c["last"] > c["first"] else "")
-            for c in citations
-        ]
+        places = [place(citation) for citation in citations]
         lines.append(
             f"Citations: {len(citations):,} checked ({_some(places)}). Each quote stands at its place; that does not show that the answer is true."
         )

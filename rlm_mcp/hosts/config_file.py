@@ -60,7 +60,6 @@ class ConfigFile:
             return
         # A link stays a link: people keep these files in a dotfiles repository.
         target = self.path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
         mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else 0o600
         with home.replacing(target, mode) as file:
             file.write(self.text.encode(self._encoding))

@@ -43,8 +43,8 @@ class Gateway:
         settings = self._config.now
         if not (name := settings.model_for(role)):
             raise ModelError(NO_MODEL)
-        window = settings.context_tokens if name == settings.model_for("fast") else None
         fast = settings.model_for("fast")
+        window = settings.context_tokens if name == fast else None
         if not settings.api_base and _vendor(fast) not in (_vendor(name), "local", "host"):
             settings = settings.model_copy(update={"api_key": ""})  # One vendor's key is not for another.
         identity = (name, window, settings.api_base, settings.api_key, settings.concurrency)

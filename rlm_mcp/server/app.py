@@ -84,5 +84,5 @@ async def serve(config: Config, transport: Transport) -> NoReturn:
     if failure := serving.done() and serving.exception():
         print(f"rlm-mcp: {failure!r}", file=sys.stderr)
     sys.stderr.flush()
-    # An ordinary exit would wait for threads that are importing a back end or running the local model.
+    # An ordinary exit would wait for threads that are importing a back end or downloading a model.
     os._exit(1 if failure else 0)
