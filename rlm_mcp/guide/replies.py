@@ -103,12 +103,18 @@ def resumed(
             f"Missing, as they could not be restored: {', '.join(unrestored)} ({next(iter(unrestored.values()))})."
         )
     if lost:
-        names = ", ".join(dict.fromkeys(name for names in lost.values() for name in names))
-        steps = f"step {min(lost)}" if len(lost) == 1 else f"steps {min(lost)} to {max(lost)}"
-        lines.append(
-            f"Missing, as it stopped before the next save: {steps}{names and f', which set {names}'}. Model replies are cached, so running that again is cheap."
-        )
+        lines.append(f"Missing, as it stopped before the next save: {_lost_steps(lost)}")
     return "\n".join(lines)
+
+
+def rewound(lost: dict[int, list[str]]) -> str:
+    return f"The worker ended before it had a checkpoint, so the variables are as they were before step {min(lost)}. Missing: {_lost_steps(lost)}"
+
+
+def _lost_steps(lost: dict[int, list[str]]) -> str:
+    names = ", ".join(dict.fromkeys(name for names in lost.values() for name in names))
+    steps = f"step {min(lost)}" if len(lost) == 1 else f"steps {min(lost)} to {max(lost)}"
+    return f"{steps}{names and f', which set {names}'}. Model replies are cached, so running that again is cheap."
 
 
 def not_saved(problem: str, step: int) -> str:

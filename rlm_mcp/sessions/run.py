@@ -137,9 +137,8 @@ class Run:
     async def _ready(self, job: Job) -> Sandbox:
         if self._sandbox and not self._sandbox.is_ready():
             status = await self._sandbox.exit_status()
-            if await self._sandbox.take_over() is None:
-                await self._lose_sandbox()
-            elif status == -signal.SIGPROF:
+            _, intact = await self._replace_worker(self._sandbox)
+            if intact and status == -signal.SIGPROF:
                 self.notices.append(
                     "A thread that an earlier cell left running was stopped. The variables are as that cell left them."
                 )
@@ -149,6 +148,18 @@ class Run:
             job.report("")
         assert self._sandbox
         return self._sandbox
+
+    async def _replace_worker(self, sandbox: Sandbox) -> tuple[str, bool]:
+        """Returns what the worker had printed, and whether every step that it answered is still held."""
+        answered = sandbox.command
+        printed = await sandbox.take_over()
+        if printed is None or (sandbox.command < answered and not self.snapshots):
+            await self._lose_sandbox()
+            return "", False
+        if self.snapshots and (lost := self.snapshots.rewind(sandbox.command)):
+            self.notices.append(replies.rewound(lost))
+            return printed, False
+        return printed, True
 
     async def _lose_sandbox(self) -> None:
         await self.close()
@@ -229,15 +240,15 @@ class Run:
         )
 
     async def _roll_back(self, sandbox: Sandbox, job: Job, cause: str, limit: float) -> Outcome:
-        printed = None if cause == "processes" or job.tool == "open" else await sandbox.take_over()
-        text = replies.stopped(
-            cause, limit, self.services.config.now, kept=False, recovered=printed is not None
-        )
-        if printed is None and job.tool != "open":
+        printed, intact = "", False
+        if job.tool != "open" and cause == "processes":
             await self._lose_sandbox()
+        elif job.tool != "open":
+            printed, intact = await self._replace_worker(sandbox)
+        text = replies.stopped(cause, limit, self.services.config.now, kept=False, recovered=intact)
         return Outcome(
             "cancelled" if cause == "cancelled" else "error",
-            f"{(printed or '').rstrip()}\n{text}".lstrip("\n"),
+            f"{printed.rstrip()}\n{text}".lstrip("\n"),
             undone=True,
         )
 

@@ -45,7 +45,7 @@ class Sandbox:
         self.handler: Handler | None = None
         self.layers: list[str] = []
         self.command = 0
-        """The last command that the worker has answered."""
+        """The last command whose effects the worker holds."""
         self._worker: _Process | None = None
         self._standby: _Process | None = None
         self._group = 0
@@ -127,13 +127,17 @@ class Sandbox:
         return self._exits.get(pid)
 
     async def take_over(self) -> str | None:
-        """Kill the worker, and put the standby in its place. Returns what was printed, or None on failure."""
+        """Kill the worker, and put the standby in its place. Returns what was printed, or None on failure.
+
+        `command` goes back if the worker died before it had forked, or could not fork.
+        """
         if self._worker:
             self.signal(self._worker.pid, signal.SIGKILL)
             self._worker.link.close()
-        standby, self._standby = await self._current_standby(), None
-        self._worker = standby
-        if standby:
+        await self._until(self._standby_is_current, _STANDBY_SECONDS)
+        self._worker, self._standby = self._standby, None
+        if standby := self._worker:
+            self.command = standby.command
             with contextlib.suppress(OSError, ProtocolError):
                 async with asyncio.timeout(10):
                     await standby.link.send({"do": "take_over"})
@@ -142,7 +146,7 @@ class Sandbox:
 
     async def order_standby(self, order: Message) -> int:
         """Returns the last command whose effects the standby holds."""
-        await self._until(lambda: bool(self._standby and self._standby.command == self.command), 10)
+        await self._until(self._standby_is_current, 10)
         if not (standby := self._standby):
             raise ConnectionError("the sandbox has no standby")
         await standby.link.send(order)
@@ -178,11 +182,8 @@ class Sandbox:
             process.link.close()
         await keeper.wait()
 
-    async def _current_standby(self) -> _Process | None:
-        await self._until(
-            lambda: bool(self._standby and self._standby.command == self.command), _STANDBY_SECONDS
-        )
-        return self._standby if self._standby and self._standby.command == self.command else None
+    def _standby_is_current(self) -> bool:
+        return self._standby is not None and self._standby.command == self.command
 
     async def _until(self, condition: Callable[[], bool], seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
@@ -237,7 +238,10 @@ class Sandbox:
                 elif hello.get("op") == "standby":
                     standby = _Process(link, field(hello, "pid", int), field(hello, "command", int))
                     await self._until(lambda: standby.command <= self.command, _STANDBY_SECONDS)
-                    if (self._standby.command if self._standby else 0) <= standby.command <= self.command:
+                    newest = self._standby.command if self._standby else 0
+                    # A late one, from a worker that has been replaced, holds a step that was rolled back.
+                    is_ours = self._worker and self._worker.pid == hello.get("worker")
+                    if is_ours and newest <= standby.command <= self.command:
                         if self._standby:
                             self._standby.link.close()  # It exits when it sees that.
                         self._standby, kept = standby, True

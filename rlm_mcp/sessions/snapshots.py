@@ -91,6 +91,11 @@ class Snapshots:
         self._step_at[sandbox.command], self.steps_since[step] = step, names
         self._want(sandbox)
 
+    def rewind(self, command: int) -> dict[int, list[str]]:
+        """Forget the steps after `command`, and return them with the variables that each set."""
+        lost = [self._step_at.pop(at) for at in list(self._step_at) if at > command]
+        return {step: self.steps_since.pop(step, []) for step in dict.fromkeys(lost)}
+
     def _want(self, sandbox: Sandbox) -> None:
         self._wanted = sandbox
         if not self._saving or self._saving.done():

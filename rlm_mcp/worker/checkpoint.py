@@ -24,14 +24,14 @@ warnings.filterwarnings("ignore", r".*use of fork\(\) may lead to deadlocks", De
 def checkpoint(link: Link, command: int, output: Output) -> Link:
     """Leave a standby behind, and return the link to serve: `link` here, its own in one that takes over."""
     while True:
-        offsets, randomness = _offsets(), random.getstate()
+        worker, offsets, randomness = os.getpid(), _offsets(), random.getstate()
         try:
             if fork():
                 return link
         except OSError:
             return link  # The server keeps the standby before, and knows which step that holds.
         link.socket.close()
-        link = _stand_by(command)
+        link = _stand_by(worker, command)
         # A fork shares file offsets, reseeds `random` and keeps no threads.
         for descriptor, offset in offsets.items():
             os.lseek(descriptor, offset, os.SEEK_SET)
@@ -41,9 +41,9 @@ def checkpoint(link: Link, command: int, output: Output) -> Link:
         output.clear()
 
 
-def _stand_by(command: int) -> Link:
+def _stand_by(worker: int, command: int) -> Link:
     try:
-        link = Link("standby", pid=os.getpid(), command=command)
+        link = Link("standby", pid=os.getpid(), worker=worker, command=command)
         while (order := link.receive())["do"] == "save":
             if not fork():
                 link.socket.close()

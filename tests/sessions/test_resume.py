@@ -1,5 +1,4 @@
 import contextlib
-import json
 import os
 import resource
 import shutil
@@ -12,7 +11,7 @@ import psutil
 import pytest
 
 from rlm_mcp.sessions import store
-from tests.support.server import Server, environment, is_alive, wait_until
+from tests.support.server import Server, environment, is_alive, saved_step, wait_until
 
 FIXTURES = Path(__file__).with_name("stored")
 BYTECODE_OF_3_11 = b"\xa7\r\r\n"
@@ -65,12 +64,6 @@ def assert_whole(server):
     first = server.ok("rlm_get_var", session="work")
     assert "Resumed" in first and "Missing" not in first and "2 calls" in first.footer
     assert {check: server.value(check, session="work") for check in CHECKS} == CHECKS
-
-
-def saved_step(home):
-    return max(
-        (json.loads(path.read_text())["step"] for path in home.glob("sessions/*/snapshot.json")), default=0
-    )
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)

@@ -5,7 +5,7 @@ import sys
 import psutil
 import pytest
 
-from tests.support.server import is_alive, wait_until
+from tests.support.server import is_alive, saved_step, wait_until
 
 EARLIER = """
 import random
@@ -74,7 +74,7 @@ def test_exhausted_memory_is_given_back(start):
 def test_a_cell_that_gets_round_the_ban_on_forks_loses_its_sandbox(start, home):
     server = start()
     server.run("kept = 1")
-    wait_until(lambda: list(home.glob("sessions/*/snapshot.json")))
+    wait_until(lambda: saved_step(home))
     reply = server.run("import posix, time\nfor _ in range(20):\n if not posix.fork(): break\ntime.sleep(60)")
     assert "starting processes" in reply and "last snapshot" in reply
     assert server.value("kept") == 1 and wait_until(lambda: len(server.descendants()) <= 5)
@@ -97,20 +97,38 @@ def test_a_thread_left_spinning_is_stopped(server):
     assert "\n5\n" in reply and "thread" in reply
 
 
-def test_a_worker_killed_between_steps_costs_nothing(server):
+def test_a_worker_killed_between_steps_costs_nothing(server, home):
     worker = psutil.Process(server.value("__import__('os').getpid()"))
-    wait_until(worker.children)
-    server.value("1")
-    wait_until(lambda: len(worker.children()) == 1 and all_asleep(server))
+    wait_until(lambda: saved_step(home) == 2)  # A standby made that snapshot, so it holds the last step.
     worker.kill()
     wait_until(lambda: not is_alive(worker))
-    assert server.value("kept") == [1]
+    assert server.value(LOOK) == ROLLED_BACK
+
+
+def test_a_worker_that_dies_between_its_reply_and_its_fork_costs_only_that_step(server, home):
+    worker = psutil.Process(server.value("__import__('os').getpid()"))
+    server.ok("rlm_exec", code=SPOIL + "import os; last = 1; os.register_at_fork(before=lambda: os._exit(1))")
+    wait_until(lambda: not is_alive(worker))
+    reply = server.ok("rlm_exec", code="'last' in globals()")
+    assert "Missing: step 3, which set last." in reply and "\nFalse\n" in reply
+    assert server.value(LOOK) == ROLLED_BACK
+    wait_until(lambda: saved_step(home) == 5)
+
+
+def test_a_runaway_after_forks_have_failed_goes_back_to_the_last_standby(server):
+    no_forks = "import rlm_mcp.worker.checkpoint as c, os; c.fork = lambda: os.close(-1)"
+    server.ok("rlm_exec", code=SPOIL + no_forks)
+    server.ok("rlm_exec", code="last = 1")
+    reply = server.run("os._exit(3)")
+    assert "Missing: steps 2 to 3, which set last." in reply and "intact" not in reply
+    assert server.value(LOOK) == ROLLED_BACK
+    assert "every earlier variable is intact" in server.run("import os; os._exit(3)")
 
 
 def test_if_every_process_is_killed_the_snapshot_is_used(start, home):
     server = start()
     server.run("kept = 1")
-    wait_until(lambda: list(home.glob("sessions/*/snapshot.json")))
+    wait_until(lambda: saved_step(home))
     os.killpg(os.getpgid(server.value("__import__('os').getpid()")), signal.SIGKILL)
     wait_until(lambda: not server.run("kept").is_error)
     assert server.value("kept") == 1

@@ -46,6 +46,12 @@ def wait_until(condition, seconds=30):
     return result
 
 
+def saved_step(home):
+    return max(
+        (json.loads(path.read_text())["step"] for path in home.glob("sessions/*/snapshot.json")), default=0
+    )
+
+
 def is_alive(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         # It shows as a zombie once its first thread has ended, while another may still hold its sockets.
