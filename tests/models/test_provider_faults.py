@@ -107,7 +107,9 @@ def test_a_bad_key_stops_the_batch_early_and_is_not_shown(start, pair, provider)
         and "sk-scripted" not in reply
         and "| 0 calls" in reply.footer
     )
-    assert len(provider.requests) <= 8
+    assert (
+        len(provider.requests) <= 32
+    )  # One round, if the refusal is slow. test_limiter.py has the quick case.
 
 
 @pytest.mark.parametrize(
