@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import uuid
 from types import SimpleNamespace
@@ -6,6 +7,11 @@ import pytest
 
 from tests.support.provider import Provider
 from tests.support.server import COMMAND, Server, can_confine, environment
+
+
+def pytest_configure():
+    # A shell starts background jobs with SIGINT ignored, and the programs that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_terminal_summary(terminalreporter):
