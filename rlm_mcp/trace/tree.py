@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from rlm_mcp.clipping import count
+from rlm_mcp.clipping import count, percent
 from rlm_mcp.trace import wording
 from rlm_mcp.trace.events import Event
 from rlm_mcp.trace.outline import UNFINISHED, Note, Outline, Run, Step, Tally
@@ -175,7 +175,7 @@ def _spend(tally: Tally) -> str:
 def _receipt(receipt: Event) -> Iterator[str]:
     if receipt["sources"]:
         sources = count(receipt["sources"], "source")
-        yield f"Sub-models read {wording.percent(receipt['fraction'])} of {sources}."
+        yield f"Sub-models read {percent(receipt['fraction'])} of {sources}."
     yield f"{count(len(receipt['citations']), 'citation')} checked."
     for citation in receipt["citations"]:
         yield "  " + wording.one_line(f"{wording.place(citation)}: {wording.kept(citation['quote'])}", 300)

@@ -66,13 +66,6 @@ def dollars(usd: float | None) -> str:
     return f"${usd:.4f}" if 0 < usd < 1 else f"${usd:,.2f}"
 
 
-def percent(fraction: float) -> str:
-    """Rounded down, but never to nothing: all and nothing are both claims."""
-    if 0 < fraction < 0.001:
-        return "<0.1%"
-    return f"{int(fraction * 1000) / 10:g}%"
-
-
 def budget(event: dict[str, Any]) -> str:
     if "refusal" in event:
         return f"Refused by the budget: {event['refusal']}"

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from rlm_mcp.trace import events, wording
+from rlm_mcp.clipping import percent
+from rlm_mcp.trace import events
 from rlm_mcp.trace.outline import Outline
 from rlm_mcp.trace.tree import Tree
 from tests.trace import samples
@@ -117,9 +118,9 @@ def test_what_is_left_out_is_counted(recorder):
 
 
 def test_coverage_is_never_rounded_to_all_or_nothing():
-    assert [wording.percent(part) for part in (0, 1e-9, 0.5, 0.99999, 1)] == [
+    assert [percent(part) for part in (0, 1e-9, 0.5, 0.99999, 1)] == [
         "0%",
-        "<0.1%",
+        "under 0.1%",
         "50%",
         "99.9%",
         "100%",
