@@ -93,18 +93,15 @@ class Calls:
         usage = (session.account.meter if session else Meter()).usage()
         confined = session.run.is_confined if session else settings.sandbox == "confined"
         footer = replies.footer(shown_name, outcome.state, step, outcome.seconds, usage, failures, confined)
+        notices = session.run.take_notices() if session else []
         if outcome.completion:
             advice = replies.receipt(outcome.completion["receipt"])
         elif outcome.state == "error":
-            advice = (
-                ""
-                if "variable" in outcome.text.rpartition("\n")[2] or not (session and session.run.is_open)
-                else "Your variables are kept."
-            )
+            is_said = notices or "variable" in outcome.text.rpartition("\n")[2]
+            advice = "Your variables are kept." if session and session.run.is_open and not is_said else ""
         else:
             advice = hints.hint(facts, session.hints_given) if session else ""
         rest = f"Read it with rlm_get_var(name={facts['rest']!r})" if "rest" in facts else ""
-        notices = session.run.take_notices() if session else []
         return replies.assemble(
             notices, outcome.text or "(no output)", [advice, footer], settings.reply_bytes, rest
         )

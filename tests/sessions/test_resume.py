@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from rlm_mcp.sessions import store
-from tests.support.server import Server, environment, is_alive, saved_step, wait_until
+from tests.support.server import Server, environment, saved_step, wait_until
 
 FIXTURES = Path(__file__).with_name("stored")
 BYTECODE_OF_3_11 = b"\xa7\r\r\n"
@@ -149,11 +149,10 @@ def test_a_large_text_is_written_once(start, workspace, home):
 
 def test_an_idle_session_leaves_memory_unless_that_would_lose_something(start):
     server = start(idle_seconds=1)
-    pid = "__import__('os').getpid()"
     server.run("gen = (n for n in [5])", session="holding")
     server.run("kept = 1")
-    worker = psutil.Process(server.value(pid))
-    wait_until(lambda: not is_alive(worker))
+    worker = server.value("__import__('os').getpid()")
+    wait_until(lambda: not psutil.pid_exists(worker))
     assert server.value("kept") == 1 and server.value("next(gen)", session="holding") == 5
 
 
@@ -269,8 +268,8 @@ def test_awkward_objects_come_back_too(start, workspace):
 def test_a_session_that_would_not_come_back_stays_in_memory(start):
     server = start(idle_seconds=0.5)
     server.run("class Odd:\n def __reduce__(self): return int, ('no',)\nodd = [Odd()]", session="odd")
-    witness = psutil.Process(server.value("__import__('os').getpid()"))
-    wait_until(lambda: not is_alive(witness))
+    witness = server.value("__import__('os').getpid()")
+    wait_until(lambda: not psutil.pid_exists(witness))
     assert server.value("len(odd)", session="odd") == 1
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import sys
@@ -28,7 +29,9 @@ def server(start, workspace):
 
 
 def all_asleep(server):
-    return all(process.status() != psutil.STATUS_RUNNING for process in server.descendants())
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return all(process.status() != psutil.STATUS_RUNNING for process in server.descendants())
+    return False
 
 
 @pytest.mark.parametrize(
@@ -115,12 +118,31 @@ def test_a_worker_that_dies_between_its_reply_and_its_fork_costs_only_that_step(
     wait_until(lambda: saved_step(home) == 5)
 
 
+def test_a_standby_that_comes_too_late_cannot_bring_back_a_missing_step(server, home):
+    worker = psutil.Process(server.value("__import__('os').getpid()"))
+    wait_until(lambda: saved_step(home) == 2)
+    earlier = set(worker.children())
+    hold_the_standby = """import signal, rlm_mcp.worker.checkpoint as c
+signal.signal(signal.SIGUSR1, lambda *_: None)
+c._stand_by = lambda *words, go=c._stand_by: signal.pause() or go(*words)"""
+    server.ok("rlm_exec", code=SPOIL + hold_the_standby)
+    (late,) = wait_until(lambda: set(worker.children()) - earlier)
+    worker.kill()
+    wait_until(lambda: not is_alive(worker))
+    assert "Missing: step 3." in server.ok("rlm_exec", code="import os")
+    wait_until(lambda: saved_step(home) == 4)
+    late.send_signal(signal.SIGUSR1)
+    wait_until(lambda: not is_alive(late))
+    assert "rolled back" in server.run("os._exit(3)")
+    assert server.value(LOOK) == ROLLED_BACK
+
+
 def test_a_runaway_after_forks_have_failed_goes_back_to_the_last_standby(server):
     no_forks = "import rlm_mcp.worker.checkpoint as c, os; c.fork = lambda: os.close(-1)"
     server.ok("rlm_exec", code=SPOIL + no_forks)
     server.ok("rlm_exec", code="last = 1")
     reply = server.run("os._exit(3)")
-    assert "Missing: steps 2 to 3, which set last." in reply and "intact" not in reply
+    assert "Missing: steps 2 to 3, which set last." in reply and "intact" not in reply and "kept" not in reply
     assert server.value(LOOK) == ROLLED_BACK
     assert "every earlier variable is intact" in server.run("import os; os._exit(3)")
 
