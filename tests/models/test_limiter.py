@@ -1,24 +1,46 @@
 import asyncio
+import contextlib
+
+import pytest
 
 from rlm_mcp.models.limiter import Limiter
 
 
+async def admitted(limiter):
+    """How many of 50 calls it lets go at once."""
+    numbers = []
+
+    async def call():
+        async with limiter.slot() as number:
+            numbers.append(number)
+            await asyncio.Event().wait()
+
+    calls = [asyncio.create_task(call()) for _ in range(50)]
+    await asyncio.sleep(0)
+    for task in calls:
+        task.cancel()
+    await asyncio.wait(calls)
+    return len(numbers)
+
+
 def test_an_endpoint_gets_a_few_calls_until_one_has_succeeded():
-    async def admitted_before_and_after():
-        limiter, admitted = Limiter(32), []
-
-        async def call():
-            async with limiter.slot() as number:
-                admitted.append(number)
-                await asyncio.Event().wait()
-
-        calls = [asyncio.create_task(call()) for _ in range(50)]
-        await asyncio.sleep(0)
-        before = len(admitted)
+    async def before_and_after():
+        before = await admitted(limiter := Limiter(32))
         limiter.succeeded()
-        await asyncio.sleep(0)
-        for task in calls:
-            task.cancel()
-        return before, len(admitted)
+        return before, await admitted(limiter)
 
-    assert asyncio.run(admitted_before_and_after()) == (4, 32)
+    assert asyncio.run(before_and_after()) == (4, 32)
+
+
+@pytest.mark.parametrize(("refused", "at_once"), [([4, 5, 6], 5), ([2, 4, 6], 32)], ids=["a run", "strays"])
+def test_only_a_run_of_rate_limits_lowers_concurrency(refused, at_once):
+    async def afterwards():
+        (limiter := Limiter(32)).succeeded()
+        async with contextlib.AsyncExitStack() as in_flight:
+            for _ in range(6):
+                await in_flight.enter_async_context(limiter.slot())
+            for number in refused:
+                limiter.throttled(number, 0)
+        return await admitted(limiter)
+
+    assert asyncio.run(afterwards()) == at_once

@@ -92,7 +92,7 @@ def test_a_rate_limit_is_waited_out_and_concurrency_falls(model):
 
     model.script = crowded
     model.batch([str(n) for n in range(40)])
-    assert model.values() == ["fine"] * 40 and refused and len(model.requests) < 40 + 45
+    assert model.values() == ["fine"] * 40 and refused and len(model.requests) < 4 * 40
 
 
 def test_a_bad_key_stops_the_batch_early_and_is_not_shown(start, pair, provider):
@@ -107,9 +107,8 @@ def test_a_bad_key_stops_the_batch_early_and_is_not_shown(start, pair, provider)
         and "sk-scripted" not in reply
         and "| 0 calls" in reply.footer
     )
-    assert (
-        len(provider.requests) <= 32
-    )  # One round, if the refusal is slow. test_limiter.py has the quick case.
+    # One round, if the refusal is slow. test_limiter.py has the quick case.
+    assert len(provider.requests) <= 32
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,7 @@ def test_a_cancelled_batch_keeps_its_replies_and_pays_for_none_twice(start, with
     server = start(concurrency=1, **with_model)
     call = server.begin("llm_batch", query="shout", items=ITEMS)
     wait_until(lambda: len(provider.requests) == 6 and "5 of 20" in server.call("rlm_session"))
+    wait_until(server.sandboxes_sleep)  # The worker has read the five.
     if how == "notification":
         server.notify("notifications/cancelled", {"requestId": call.id})
     elif how == "rlm_complete":

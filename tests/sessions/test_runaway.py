@@ -1,4 +1,3 @@
-import contextlib
 import os
 import signal
 import sys
@@ -28,12 +27,6 @@ def server(start, workspace):
     return server
 
 
-def all_asleep(server):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return all(process.status() != psutil.STATUS_RUNNING for process in server.descendants())
-    return False
-
-
 @pytest.mark.parametrize(
     ("code", "cause", "state"),
     [
@@ -53,7 +46,7 @@ def test_a_runaway_cell_is_stopped_and_earlier_variables_are_intact(server, code
     assert reply.is_error and cause in reply and "so far" in reply
     assert ("were kept" if state is KEPT else "rolled back") in reply
     assert server.value(LOOK) == state
-    assert wait_until(lambda: all_asleep(server))
+    assert wait_until(server.sandboxes_sleep)
 
 
 @pytest.mark.skipif(

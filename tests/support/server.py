@@ -135,6 +135,11 @@ class Server:
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def sandboxes_sleep(self):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return all(process.status() == psutil.STATUS_SLEEPING for process in self.descendants())
+        return False
+
     def stop(self, signal=None):
         if signal:
             self.process.send_signal(signal)

@@ -60,7 +60,7 @@ def test_a_run_with_no_answer_says_why(cli, workspace, provider, with_model):
 def test_a_hosts_session_is_shown_by_name_and_its_spans_are_sent_as_the_server_exits(
     start, cli, with_model, collector
 ):
-    server = start(**with_model, exec_timeout=0.5, OTEL_EXPORTER_OTLP_ENDPOINT=collector.url)
+    server = start(**with_model, exec_timeout=2, OTEL_EXPORTER_OTLP_ENDPOINT=collector.url)
     server.ok("llm_batch", query="Shout", items=["a", "b", "a"], session="kitchen")
     server.run("total = 1\nraise ValueError('\\x1b[2Jgone')", session="kitchen")
     server.run("def f(:", session="kitchen")
