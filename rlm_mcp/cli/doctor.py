@@ -67,15 +67,9 @@ async def _findings(config: Config) -> AsyncIterator[Finding]:
         yield await _model(gateway, "strong", strong)
     await gateway.close()
 
-    caps, spent = gateway.budget.daily(fast)
-    for unit in ("usd", "calls", "tokens"):
-        left = max(getattr(caps - spent, unit), 0)
+    for unit, left, cap in gateway.budget.left_today(fast):
         fix = "" if left else f" Wait, or raise it: `rlm-mcp config set max_{unit} N`."
-        yield (
-            left > 0,
-            "budget",
-            f"{shown(unit, left)} left of {shown(unit, getattr(caps, unit))} for 24 hours.{fix}",
-        )
+        yield left > 0, "budget", f"{shown(unit, left)} left of {shown(unit, cap)} for 24 hours.{fix}"
     for entry in check_entries():
         yield entry.ok, entry.host, entry.detail + (f". Fix: {entry.fix}" if entry.fix else "")
 

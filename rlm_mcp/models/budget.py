@@ -96,7 +96,15 @@ class Budget:
         self._config, self._ledger = config, Ledger()
         self._settled = asyncio.Event()
 
-    def daily(self, model: str) -> tuple[Amount, Amount]:
+    def left_today(self, model: str) -> list[tuple[str, float, float]]:
+        """Each unit, with what is left of its 24-hour cap, and that cap."""
+        caps, spent = self._daily(model)
+        return [
+            (unit, max(getattr(caps - spent, unit), 0), getattr(caps, unit))
+            for unit in ("usd", "calls", "tokens")
+        ]
+
+    def _daily(self, model: str) -> tuple[Amount, Amount]:
         """The 24-hour caps, and what is spent of them."""
         settings = self._config.now
         return Amount(settings.call_cap(model), settings.max_tokens, settings.max_usd), self._ledger.spent(
@@ -157,7 +165,7 @@ class Budget:
         own = Amount(meter.caps["calls"] or math.inf, math.inf, meter.caps["usd"] or math.inf)
         return [
             _Scope(False, own, meter.spent, meter.held),
-            _Scope(True, *self.daily(model), self._ledger.held(self._counts_apart(model))),
+            _Scope(True, *self._daily(model), self._ledger.held(self._counts_apart(model))),
         ]
 
 

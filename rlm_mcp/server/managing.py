@@ -54,10 +54,9 @@ def _status(sessions: Sessions, session: Session) -> str:
     services, meter = sessions.services, session.account.meter
     settings = services.config.now
     fast, strong = settings.model_for("fast"), settings.model_for("strong")
-    caps, spent = services.gateway.budget.daily(fast)
     daily = [
-        f"{shown(unit, max(getattr(caps - spent, unit), 0))} of {shown(unit, getattr(caps, unit))}"
-        for unit in ("usd", "calls", "tokens")
+        f"{shown(unit, left)} of {shown(unit, cap)}"
+        for unit, left, cap in services.gateway.budget.left_today(fast)
     ]
     own = ", ".join(shown(unit, cap) for unit, cap in meter.caps.items() if cap) or "none"
     unpriced = " A model's price is unknown, so dollar caps cannot count its calls." * (not meter.price_known)

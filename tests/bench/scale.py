@@ -20,7 +20,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.server import Server, environment, wait_until
+from tests.support.server import Server, environment, saved_step, wait_until
 
 MB = 10**6
 LINE = "2024-03-01T10:00:00 INFO request served path=/api/v1/items status=200 took=12ms\n"
@@ -211,12 +211,7 @@ def recovery(scale):
         for name, code in states.items():
             step = int(server.ok("rlm_exec", code=code).footer.split(" | ")[2].split()[1])
             started = time.perf_counter()
-            wait_until(
-                lambda step=step: any(
-                    json.loads(p.read_text())["step"] == step
-                    for p in root.parent.glob("home/sessions/*/snapshot.json")
-                )
-            )
+            wait_until(lambda step=step: saved_step(root.parent / "home") == step)
             show(f"reply to snapshot on disk: {name}", f"{time.perf_counter() - started:.2f} s", "under 2 s")
     with sandbox(exec_timeout=(limit := 20)) as (server, root):
         write_log(root / "big.log", round(1000 * scale))

@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import pytest
 from rlm_mcp.errors import ModelError
 from rlm_mcp.models.backend import Call, CallFailed
 from rlm_mcp.models.host_cli import HostCli
+from tests.support.server import wait_until
 
 CLAUDE = """
 import json, os, subprocess, sys, time
@@ -55,14 +55,6 @@ async def send(*turns, name="host/claude"):
     await backend.prepare(lambda _: None)
     messages = [turn if isinstance(turn, dict) else {"role": "user", "content": turn} for turn in turns]
     return await backend.send(Call(messages, None, 100))
-
-
-def wait_until(holds):
-    for _ in range(1200):
-        if holds():
-            return
-        time.sleep(0.05)
-    pytest.fail("Waited a minute in vain.")
 
 
 def is_alive(pid):
