@@ -1,15 +1,14 @@
 import gc
 import json
 import signal
-import subprocess
-import sys
 import uuid
 from types import SimpleNamespace
 
 import pytest
 
+from tests.support import forking
 from tests.support.provider import Provider, bag_of_words
-from tests.support.server import COMMAND, Server, can_confine, environment
+from tests.support.server import FORKED, Server, can_confine, environment
 
 
 def pytest_configure():
@@ -58,7 +57,7 @@ def start(workspace, home):
     servers = []
 
     def start(**settings):
-        servers.append(Server(workspace, environment(home, **settings), is_forked=sys.platform == "linux"))
+        servers.append(Server(workspace, environment(home, **settings), FORKED))
         return servers[-1]
 
     yield start
@@ -70,8 +69,7 @@ def start(workspace, home):
 @pytest.fixture
 def cli(workspace, home):
     def cli(*words, stdin="", **settings):
-        options = {"cwd": workspace, "env": environment(home, **settings), "input": stdin}
-        return subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, **options)
+        return forking.run(words, workspace, environment(home, **settings), stdin)
 
     return cli
 
@@ -139,4 +137,5 @@ def rlm(_shared):
     session.provider.script = lambda asked: asked.data.upper()
     session.enter_folder()
     yield session
+    session.call("rlm_session", action="reset")  # Or its variables would be saved.
     session.call("rlm_session", action="close")

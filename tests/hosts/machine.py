@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.hosts.scripted_model import ScriptedModel
+from tests.support import forking
 
 REPOSITORY = Path(__file__).parents[2]
 RLM_MCP = str(Path(sys.executable).with_name("rlm-mcp"))
@@ -67,8 +68,12 @@ class Machine:
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
 
-    def rlm(self, *words, **options):
-        return self.run(RLM_MCP, *words, **options)
+    def rlm(self, *words, stdin="", check=True):
+        if self.enter:
+            return self.run(RLM_MCP, *words, stdin=stdin, check=check)
+        done = forking.run(words, self.project, self.environment | {"PWD": str(self.project)}, stdin)
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
 
     def write(self, name, content):
         """`name` is under the home folder, unless it is absolute."""

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.server import Server, environment
+from tests.support.server import FORKED, Server, environment
 
 KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2\n"
 SECRETS = {
@@ -85,7 +85,7 @@ def test_gitignore_holds_for_folders_but_not_for_files_asked_for_by_name(rlm):
 
 def test_the_home_folder_is_no_root_until_the_user_allows_one(workspace, home, cli):
     write(workspace, {"data/a.txt": "text"})
-    server = Server(workspace, environment(home, HOME=workspace))
+    server = Server(workspace, environment(home, HOME=workspace), FORKED)
     try:
         reply = server.call("rlm_load", path=str(workspace / "data/a.txt"))
         assert reply.is_error and f"rlm-mcp config allow {workspace / 'data'}" in reply
@@ -150,7 +150,7 @@ def test_a_gitignore_above_the_root_has_no_say(start, workspace, marker):
 
 def test_no_error_advises_the_home_folder_or_one_above_it(workspace, home):
     write(workspace, {"a.txt": "text"})
-    server = Server(workspace, environment(home, HOME=workspace))
+    server = Server(workspace, environment(home, HOME=workspace), FORKED)
     try:
         server.run("text = 'x'")
         paths = [".", "a.txt", "*.txt", "etc/a", "/", "/a.txt", "~", "~/a.txt", "~/*", str(workspace.parent)]

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.support import cluster, containers
-from tests.support.server import COMMAND, Server, environment
+from tests.support.server import FORKED, Server, environment
 
 KINDS = ["local", "piped", "container", pytest.param("ray", marks=pytest.mark.sandboxes)]
 """The piped kind has only a byte stream, as a container in a virtual machine has."""
@@ -22,7 +22,7 @@ _OVER_PIPES = [sys.executable, "-I", Path(__file__).parents[1] / "worker/serve_o
 class Kind:
     name: str
     settings: dict = field(default_factory=dict)
-    command: list = field(default_factory=lambda: COMMAND)
+    command: object = FORKED
 
     def server(self, workspace, home, **settings):
         return Server(

@@ -16,9 +16,11 @@ from dataclasses import dataclass
 
 import psutil
 
-from tests.support.forking import ForkedServer
+from tests.support import forking
+from tests.support.forking import COMMAND as COMMAND
 
-COMMAND = [sys.executable, "-I", "-m", "rlm_mcp"]
+FORKED = object()
+"""In place of a command, for a quicker start."""
 _PASSED_ON = ("PATH", "HOME", "TMPDIR", "LANG", "HF_", "SSL_", "REQUESTS_CA", "RAYON_")
 
 
@@ -85,9 +87,9 @@ class Reply:
 
 
 class Server:
-    def __init__(self, cwd, env, command=COMMAND, revision="2025-11-25", is_forked=False, **options):
-        if is_forked:
-            self.process = ForkedServer(cwd, env)
+    def __init__(self, cwd, env, command=COMMAND, revision="2025-11-25", **options):
+        if command is FORKED:
+            self.process = forking.start([], cwd, env)
         else:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             self.process = subprocess.Popen(command, cwd=cwd, env=env, **pipes, **options)

@@ -6,7 +6,6 @@ It uses no SDK, so that it starts at once.
 import contextlib
 import json
 import os
-import subprocess
 import sys
 import threading
 import time
@@ -105,14 +104,11 @@ def over_http(token, as_events=False):
 
 def connect(home, name, *words, cwd=None, check=True):
     """Runs `rlm-mcp connect`. With no words, it allows the read-only tools over stdio."""
+    from tests.support import forking  # Run as a server, this file has only the standard library.
+
     words = words or ("--allow", *READ_ONLY, "--", *COMMAND)
-    done = subprocess.run(
-        [sys.executable, "-I", "-m", "rlm_mcp", "connect", name, *map(str, words)],
-        cwd=cwd,
-        env={"RLM_HOME": str(home), "TRACKER_PAT": "pat-from-the-shell"},
-        capture_output=True,
-        text=True,
-    )
+    env = {"RLM_HOME": str(home), "TRACKER_PAT": "pat-from-the-shell"}
+    done = forking.run(["connect", name, *words], cwd or os.getcwd(), env)
     assert not check or done.returncode == 0, done.stderr
     return done
 
