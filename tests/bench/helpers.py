@@ -4,6 +4,7 @@
 
 The sub-model is a script that answers at once, so a time is our own work: that of the whole tool call, the first
 time that it is made. Embeddings come from the default model. `call_tool` makes 100 calls, of 100 records each.
+`waits` sets the slowest of these beside their floors.
 """
 
 import argparse
