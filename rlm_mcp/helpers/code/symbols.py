@@ -11,6 +11,7 @@ from rlm_mcp.helpers.code.parsing import Sources, path_of
 from rlm_mcp.helpers.code.pieces import flat_pieces, lines_in_no_symbol
 from rlm_mcp.helpers.core.notes import note
 from rlm_mcp.helpers.core.texts import Chunk, Record, index_of, place_of
+from rlm_mcp.helpers.formats.memory import collector_paused
 from rlm_mcp.helpers.formats.report import some
 
 _DEEPEST_INDENT = 200
@@ -49,6 +50,7 @@ class Symbol(Record):
         return cls(fields, text.origin, text.start, text.end, first, first + text.count("\n"))
 
 
+@collector_paused()
 def symbols(data: Any, *, flat: bool = False, language: str | None = None) -> list[Symbol]:
     """List the functions, methods, classes and types in loaded source code, from a real parser.
 

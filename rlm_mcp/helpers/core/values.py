@@ -20,7 +20,8 @@ _LINE_BREAKS = {ord(character): f"\\u{ord(character):04x}" for character in "\x8
 
 def to_json(value: Any) -> str:
     """One line of JSON."""
-    return json.dumps(value, ensure_ascii=False, default=plain).translate(_LINE_BREAKS)
+    line = _ENCODER.encode(value)
+    return line if line.isascii() else line.translate(_LINE_BREAKS)
 
 
 def plain(value: Any) -> Any:
@@ -45,6 +46,9 @@ def plain(value: Any) -> Any:
     if hasattr(value, "__iter__") and not isinstance(value, bytes):
         return list(value)
     return str(value)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=plain)
 
 
 def items_of(items: Any) -> list[Any]:
