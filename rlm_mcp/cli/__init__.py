@@ -4,13 +4,11 @@ A command's module has `add_arguments(parser)` and `run(arguments) -> int`.
 """
 
 import argparse
-import gc
-import importlib
 import sys
-from types import ModuleType
 
 from rlm_mcp import __version__
 from rlm_mcp.errors import RlmError
+from rlm_mcp.importing import import_for_good
 
 COMMANDS = {
     "serve": "serve MCP over stdio (the default) or HTTP",
@@ -57,16 +55,7 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if name == chosen:
-            module = _module_of(name)
+            module = import_for_good(f"{__name__}.{name.replace('-', '_')}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser
-
-
-def _module_of(command: str) -> ModuleType:
-    # What imports make lives to the end, and looking through it for garbage would take a fifth of the start.
-    gc.disable()
-    module = importlib.import_module(f"{__name__}.{command.replace('-', '_')}")
-    gc.freeze()
-    gc.enable()
-    return module

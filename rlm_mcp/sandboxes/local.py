@@ -33,8 +33,6 @@ ENVIRONMENT = {
     "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
 }
 
-# Most servers have one session, beside which a fork server would only hold memory.
-_STARTS_BEFORE_FORKING = 2
 _launchers: WeakKeyDictionary[asyncio.AbstractEventLoop, "_Launcher"] = WeakKeyDictionary()
 
 _Watch = Callable[[Connection], Coroutine[None, None, None]]
@@ -108,8 +106,9 @@ class _Launcher:
 
     async def launch(self, options: Options, descriptors: list[int]) -> _Watch:
         self._starts += 1
-        # Only Linux has the kind of socket that keeps one request apart from the next.
-        if self._starts <= _STARTS_BEFORE_FORKING or sys.platform != "linux":
+        # Most servers have one session, beside which a fork server would only hold memory. Only Linux has the kind
+        # of socket that keeps one request apart from the next.
+        if self._starts == 1 or sys.platform != "linux":
             keeper = await _spawn(options, stdin=DEVNULL, stderr=PIPE, pass_fds=descriptors)
             return partial(_watch_spawned, keeper)
         if not self._fork_server:

@@ -1,13 +1,12 @@
 """A process that imports the worker once, and forks a keeper for each request. It never sees a session's data."""
 
 import contextlib
-import gc
-import importlib
 import json
 import os
 import signal
 import socket
 
+from rlm_mcp.importing import import_for_good
 from rlm_mcp.protocol.options import Options
 
 _REQUEST_BYTES = 2**16
@@ -16,8 +15,7 @@ _REQUEST_BYTES = 2**16
 def serve() -> Options:
     """Take requests on standard input until it ends. This returns only in a new keeper, with its options."""
     with contextlib.suppress(Exception):  # Each worker then fails in the same way, and its log says why.
-        importlib.import_module("rlm_mcp.worker.loop")
-    gc.freeze()  # A collection would copy every page that the sandboxes share.
+        import_for_good("rlm_mcp.worker.loop").confinement.prepared()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.socket(fileno=0) as requests:
         while True:

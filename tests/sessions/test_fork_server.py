@@ -1,4 +1,4 @@
-"""From its third sandbox on, a server forks them from a process that has the worker imported."""
+"""From its second sandbox on, a server forks them from a process that has the worker imported."""
 
 import asyncio
 import signal

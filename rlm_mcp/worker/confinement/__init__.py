@@ -37,16 +37,21 @@ def is_library(path: str) -> bool:
 
 def confine() -> list[str]:
     """Confine this process and its children for good. Returns the layers that took hold."""
+    return prepared()(library_folders())
+
+
+def prepared() -> Callable[[tuple[str, ...]], list[str]]:
+    """This system's way to confine a process, with its libraries checked and loaded."""
     if sys.platform == "linux":
         reviewed.check()
         from rlm_mcp.worker.confinement import linux
 
-        return linux.confine(library_folders())
+        return linux.confine
     if sys.platform == "darwin":
         from rlm_mcp.worker.confinement import macos
 
-        return macos.confine(library_folders())
-    return []
+        return macos.confine
+    return lambda libraries: []
 
 
 def breaches(canary: str) -> list[str]:

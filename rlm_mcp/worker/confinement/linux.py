@@ -33,17 +33,17 @@ _HARMLESS = """
 _FORBIDDEN_CLONE_FLAGS = 0x4000 | 0x8000 | 0x2000 | 0x7E020000
 _FIRST_PRIVILEGED_ADVICE = 100
 _MAP_GROWSDOWN = 0x100
+# Both probes find libc by running a program, which a confined process cannot.
+_HAS_LANDLOCK = landlockpy.supported()
+_HAS_SECCOMP = seccompy.supported()
 
 
 def confine(libraries: tuple[str, ...]) -> list[str]:
-    # Both probes find libc by running a program, so they come first.
-    has_landlock = landlockpy.supported()
-    has_seccomp = seccompy.supported()
     layers = []
-    if has_landlock:
+    if _HAS_LANDLOCK:
         restrict_files(libraries)
         layers.append(f"Landlock ABI {landlockpy.abi_version()}")
-    if has_seccomp:
+    if _HAS_SECCOMP:
         system_call_filter().load()
         layers.append("seccomp")
     return layers
