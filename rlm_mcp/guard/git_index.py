@@ -67,14 +67,19 @@ def _parse(data: bytes) -> tuple[list[bytes], str]:
     version = int.from_bytes(data[4:8])
     if not data.startswith(b"DIRC") or version not in (2, 3, 4):
         raise ValueError("not a git index")
-    # An index does not say whether its hashes are SHA-1 or SHA-256. Its entries add up for only one.
+    # An index does not say whether its hashes are SHA-1 or SHA-256. Its parts add up for only one.
     for hash_size in _HASH_SIZES:
         try:
             names, end = _entries(data, version, hash_size)
         except (ValueError, IndexError):
             continue
-        shared = data[end + 8 : end + 8 + hash_size] if data.startswith(b"link", end) else b""
-        return names, shared.hex() if any(shared) else ""
+        extensions = {}
+        while end < len(data) - hash_size:
+            extensions[data[end : end + 4]] = end + 8
+            end += 8 + int.from_bytes(data[end + 4 : end + 8])
+        if end == len(data) - hash_size:
+            shared = data[extensions[b"link"] :][:hash_size] if b"link" in extensions else b""
+            return names, shared.hex() if any(shared) else ""
     raise ValueError("a damaged git index")
 
 

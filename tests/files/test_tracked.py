@@ -50,6 +50,16 @@ def test_every_kind_of_index_is_read(workspace, hashes, command):
     assert walked(workspace, "**/*.py") == [name for name in TRACKED if name.endswith(".py")]
 
 
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+def test_a_split_index_with_no_entries_of_its_own_is_read(workspace, hashes):
+    repository(workspace, f"--object-format={hashes}")
+    for name in TRACKED:
+        os.utime(workspace / name, (1e9, 1e9))  # Or git could not trust its times, and would list it again.
+    git(workspace, "update-index", "--refresh", "--split-index")
+    assert (workspace / ".git/index").read_bytes()[8:12] == bytes(4)
+    assert walked(workspace) == TRACKED
+
+
 def test_worktrees_and_repositories_inside_a_folder_count(workspace):
     git(repository(workspace / "one"), "commit", "-m", "Start")
     git(workspace / "one", "worktree", "add", "../two")
