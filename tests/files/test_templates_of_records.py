@@ -22,9 +22,17 @@ def test_a_window_of_entries_keeps_its_places(rlm, name):
     assert f"{name}:6" in rlm.ok("rlm_exec", code="rlm_complete('Three.', [kind.last])")
 
 
+@pytest.mark.parametrize("name", LOGS)
+def test_entries_of_a_log_that_has_grown_are_those_that_were_loaded(rlm, name):
+    load_entries(rlm, name)
+    with (rlm.folder / name).open("a") as log:
+        log.write(LOGS[name].format(9))
+    assert rlm.value("[(kind.count, kind.last.start_line) for kind in templates(entries)]") == [[9, 9]]
+
+
 def test_entries_of_a_changed_log_are_refused(rlm):
     load_entries(rlm)
-    (rlm.folder / "a.log").write_text("rotated\n")
+    (rlm.folder / "a.log").write_text("rotated\n" * 99)
     assert "Load it again" in rlm.run("templates(entries)")
 
 

@@ -165,17 +165,17 @@ def _says_the_same(source: Source, signature: Signature) -> bool:
 
 
 def text_of(source: Source) -> Text | None:
-    """The whole text as it was loaded: from memory, or else from its file if that still says the same."""
+    """The whole text as it was loaded: from memory, or else from its file, which may have grown as a log does."""
     if source.text is not None:
         return source.text
     if source.pasted is not None:
         return Text(source.pasted, source)
-    if not source.file or is_outdated(source):
+    now = read_now(source) if source.file else None
+    if now is None:
         return None
-    now = read_now(source)
-    if now is None or len(now.document.text) != source.length:
-        return None
-    return Text(now.document.text, source)
+    text = now.document.text[: source.length]
+    is_the_same = not is_outdated(source) if source.checksum is None else checksum_of(text) == source.checksum
+    return Text(text, source) if is_the_same and len(text) == source.length else None
 
 
 def doubts_about(sources: Sequence[Source]) -> list[str]:
