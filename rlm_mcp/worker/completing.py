@@ -14,6 +14,7 @@ from rlm_mcp.helpers.evidence.ledger import is_tracked
 from rlm_mcp.helpers.evidence.receipt import findings_for
 from rlm_mcp.helpers.evidence.recovering import places_of
 from rlm_mcp.helpers.formats.output import Output
+from rlm_mcp.helpers.formats.table_rows import values_of
 from rlm_mcp.helpers.operators.summarize import Summary
 from rlm_mcp.protocol import MAX_FRAME_BYTES
 from rlm_mcp.protocol.receipt import Conclusion
@@ -83,8 +84,9 @@ def _completion_of(answer: Any, citations: Any, variable: str, question: str) ->
     if isinstance(answer, Table):
         quotes = (quote for row in answer.cells for cell in row.values() for quote in cell.quotes)
         citations = citations or [quote for quote in quotes if is_tracked(quote.origin)]
-        # As in a file: each row with its document's place, and doubtful cells marked.
-        answer = list(Output(io.BytesIO(), places_of).rows(answer, flat=True))
+        # As in a file, each row names its document, and doubtful cells are marked. The receipt has the quotes.
+        output = Output(io.BytesIO(), places_of)
+        answer = output.plain([values_of(row) for row in output.answered_rows(answer)])
     try:
         encoded = to_json(answer)
     except (TypeError, ValueError):  # Keys that JSON cannot have, or a cycle.
