@@ -68,3 +68,10 @@ def test_a_model_that_needs_small_packs_gets_a_smaller_sample_and_no_failures(rl
         True,
     ]
     assert "MAY BE MISSING" in reply
+
+
+def test_a_doubt_about_the_samples_labels_is_one_about_the_topics(rlm):
+    rlm.configure(model=f"openai/{rlm.session}", concurrency=4)
+    rlm.provider.script = analyst(lambda text: "billing" if int(text.split()[-1]) > 2 else None)
+    rlm.run("records = [f'billing message {n}' for n in range(1000)]")
+    assert '"other" may be low' in rlm.ok("rlm_exec", code="llm_topics('Doubted?', records)")

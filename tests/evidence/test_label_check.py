@@ -117,12 +117,21 @@ def test_a_doubt_is_stored_with_the_answers(new_model):
     prepare(rlm, 2000, FEW[:2])
     label(rlm)
     (doubt,) = complete(rlm)["doubts"]
-    assert '"one" may be low' in doubt
+    assert '"one" may be low' in doubt and doubt.endswith("pack=20, fresh=True.")
     label(rlm)
     assert not rlm.provider.requests and complete(rlm)["doubts"] == [doubt]
     rlm.ok("rlm_exec", code="r = llm_map('Which?', rows, labels=labels, pack=20, fresh=True)")
     receipt = complete(rlm)
     assert not receipt["doubts"] and not receipt["earlier_doubts"]
+
+
+def test_a_helper_that_takes_no_pack_passes_the_doubt_on_and_does_not_advise_one(new_model):
+    rlm = new_model
+    rlm.provider.script = lambda asked: by_record(asked, lambda text: FEW[numbers_in(text)[0] < 3])
+    prepare(rlm, 2000, FEW[:2])
+    label(rlm)
+    reply = rlm.ok("rlm_exec", code="llm_estimate('Which?', rows, labels=labels)")
+    assert '"one" may be low' in reply and "pack=20" not in reply
 
 
 @pytest.mark.parametrize("share", [0, 0.9])

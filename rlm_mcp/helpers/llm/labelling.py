@@ -31,7 +31,6 @@ _PACKS_IN_THE_FIRST_WAVE = 100
 _RECORDS_PER_LABEL = 10
 # Where the other labels cover everything, these rightly go unused.
 _CATCH_ALLS = ("other", "none", "unknown")
-_MEND = f"To mend it: pack={CAREFUL}, fresh=True."
 
 
 @dataclass(frozen=True)
@@ -152,25 +151,31 @@ class Labelling:
         results.blank = [index for index, text in enumerate(texts) if not text]
         return results
 
-    def doubts(self, texts: Sequence[str]) -> list[str]:
-        """What the checks on these answers could not rule out, whenever they were made."""
+    def doubts(self, texts: Sequence[str], offers_pack: bool = False) -> list[str]:
+        """What the checks on these answers could not rule out, whenever they were made.
+
+        With `offers_pack`, for a helper that takes that argument, each names the size that would mend it.
+        """
         bases = self._bases_of(texts)
-        doubts = [basis.doubt for basis in bases if basis.doubt]
+        sizes = {basis.doubt: basis.size for basis in bases if basis.doubt}
         unchecked = max(
             (basis.size for basis in bases if not basis.is_checked and not basis.doubt), default=0
         )
         if unchecked > max(self._pack or 0, CAREFUL):
-            doubts.append(
-                f"Some answers came from packs of up to {unchecked}, which nothing has checked. {_MEND}"
+            sizes[f"Some answers came from packs of up to {unchecked}, which nothing has checked."] = (
+                unchecked
             )
-        return list(dict.fromkeys(doubts))
+        return [
+            doubt + f" To mend it: pack={CAREFUL if size > CAREFUL else 1}, fresh=True." * offers_pack
+            for doubt, size in sizes.items()
+        ]
 
     def unused_labels(self, texts: Sequence[str], values: Sequence[Any]) -> list[str]:
         """A doubt if there are any. No sample shows what happens to a case that it does not hold."""
         labels = self.question.labels or []
         used = {label for value in values for label in self.question.labels_in(value)}
         is_packed = any(basis.size > 1 for basis in self._bases_of(texts))
-        mend = "To mend it: look at a few, and try examples=, or likely cases with pack=1, fresh=True."
+        mend = "To mend it: look at a few, and try examples=, or llm_map on likely cases with pack=1, fresh=True."
         if len(labels) > 1 and len(used) == 1 and len(values) >= _RECORDS_PER_LABEL:
             return [f"All records got one label{', and packs can hide rare cases' * is_packed}. {mend}"]
         unused = [
@@ -247,10 +252,10 @@ class Labelling:
         pairs = readings.pairs(*held[:2])
         doubt = ""
         if check.suspicion:
-            doubt = f"In a sample, packs of {size} {check.suspicion}, which may be more than chance. {_MEND}"
+            doubt = f"In a sample, packs of {size} {check.suspicion}, which may be more than chance."
         elif unproven := readings.unproven(*held[:2]):
             labels = brief(", ".join(unproven), 120)
-            doubt = f"The count of {labels} may be low: the sample could not rule out that packs of {size} overlook half of them. {_MEND}"
+            doubt = f"The count of {labels} may be low: the sample could not rule out that packs of {size} overlook half of them."
         agreed = sum(self.question.agree(*pair) for pair in pairs.values())
         is_checked = bool(pairs) and self.model.halt is None
         return Basis(size, is_checked, len(pairs), agreed, setback, doubt)

@@ -150,7 +150,7 @@ class _Map(Job[Results]):
         values = [value for _, value in results.ok()]
         own = labelling.values
         doubts = [
-            *labelling.doubts(self.texts),
+            *labelling.doubts(self.texts, offers_pack=True),
             *labelling.unused_labels(self.texts, values),
             *self.fixed.doubts(),
         ]

@@ -113,6 +113,8 @@ class _Survey(Job[Topics]):
         self.subject = digest([self.query, str(self.n), str(len(self.records)), *self.pool])
         self.is_thrifty = False
         """Whether the budget needs the largest packs."""
+        self.sample_doubts: list[str] = []
+        """What the check on the latest sample's labels left open."""
         self.failure: Failure | None = None
         """Why a call for topics got no answer."""
 
@@ -161,7 +163,7 @@ class _Survey(Job[Topics]):
         topics.other = labels.count(OTHER) / len(labels) if labels else None
         other = self._share_of_other(topics)
         is_much = topics.other is None or topics.other > _MUCH_OTHER
-        doubts = [other] if is_much else []
+        doubts = [other, *self.sample_doubts] if is_much else self.sample_doubts
         if is_cut_short:
             doubts.append(
                 f"RARE TOPICS MAY BE MISSING, as the budget had room to check only {count(len(sample), 'record')}."
@@ -240,6 +242,7 @@ class _Survey(Job[Topics]):
                 continue
             with suppress(Unaffordable):
                 labelling.label(texts)
+                self.sample_doubts = labelling.doubts(texts)
                 return labelling.results(records[: len(texts)], texts)
 
     def _revised(self, topics: dict[str, str], sample: Results) -> dict[str, str]:
