@@ -1,6 +1,7 @@
 """The manual: its examples run, its commands parse, its links lead somewhere, and its tables are whole."""
 
 import contextlib
+import gc
 import doctest
 import itertools
 import json
@@ -97,7 +98,7 @@ def commands_in(lines):
 def complaint(monkeypatch, capsys):
     """What the parser has against a command line."""
     # Parsing freezes the garbage collector, which would last for the rest of the tests.
-    monkeypatch.setattr(cli.gc, "freeze", lambda: None)
+    monkeypatch.setattr(gc, "freeze", lambda: None)
 
     def complaint(words):
         with contextlib.suppress(SystemExit):
