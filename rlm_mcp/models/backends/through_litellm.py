@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import functools
 import logging
 import os
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from rlm_mcp.errors import ModelError
+from rlm_mcp.importing import import_for_good
 from rlm_mcp.models.backend import Profile
 from rlm_mcp.models.backends import listing, schemas
 from rlm_mcp.models.backends.chat import Body, ChatBackend
@@ -98,10 +100,10 @@ class LiteLlm(ChatBackend):
         await self._litellm.close_litellm_async_clients()
 
 
+@functools.cache
 def import_litellm() -> Any:
     os.environ.update(_STAY_LOCAL)
-    import litellm
-
+    litellm: Any = import_for_good("litellm")
     litellm.suppress_debug_info = True  # Or it prints to stdout, which carries the protocol.
     logging.getLogger("LiteLLM").setLevel(logging.ERROR)
     return litellm

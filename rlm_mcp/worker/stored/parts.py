@@ -1,5 +1,6 @@
 """Cut a stream of bytes into blocks for the server, and join them again."""
 
+import hashlib
 import io
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -44,8 +45,6 @@ class Outbox:
         self._stored.add(name)
 
     def send_block(self, block: bytes | bytearray) -> str:
-        import hashlib  # It loads OpenSSL, which an idle worker can do without.
-
         name = f"{hashlib.sha256(block).hexdigest()[:32]}.state"
         self.send(name, [block])
         return name
