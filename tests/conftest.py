@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import signal
 import uuid
 from types import SimpleNamespace
@@ -14,6 +15,11 @@ from tests.support.server import FORKED, Server, can_confine, environment
 def pytest_configure():
     # A shell starts background jobs with SIGINT ignored, and the programs that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_xdist_auto_num_workers():
+    # One more than the cores, as tests also wait.
+    return os.cpu_count() + 1
 
 
 def pytest_collection_finish():

@@ -1,8 +1,8 @@
 """The manual: its examples run, its commands parse, its links lead somewhere, and its tables are whole."""
 
 import contextlib
-import gc
 import doctest
+import gc
 import itertools
 import json
 import re

@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import openpyxl
@@ -11,7 +10,7 @@ import pytest
 
 from tests.analysis.models import analyst, clerk
 from tests.bench import oolong, soak
-from tests.support import making
+from tests.support import forking, making
 from tests.support.git import Git
 from tests.support.provider import Say
 from tests.support.server import environment
@@ -22,11 +21,8 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 @pytest.fixture
 def example(workspace, home, with_model):
     def example(name, *words, **settings):
-        command, env = (
-            [sys.executable, EXAMPLES / f"{name}.py", *words],
-            environment(home, **with_model, **settings),
-        )
-        done = subprocess.run(command, cwd=workspace, env=env, capture_output=True, text=True)
+        env = environment(home, **with_model, **settings)
+        done = forking.run(words, workspace, env, script=EXAMPLES / f"{name}.py")
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 

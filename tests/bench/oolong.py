@@ -16,7 +16,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from statistics import mean
 
-from tests.support.server import Server, environment
+from tests.support.server import FORKED, Server, environment
 
 LABELS = {
     "ABBR": "abbreviation", "DESC": "description", "ENTY": "entity", "HUM": "human", "LOC": "location",
@@ -148,7 +148,7 @@ def main(words=None):
             settings = environment(
                 Path(scratch, f"home{number}"), model=options.model, call_timeout=1800, reply_bytes=10**6
             )
-            server, started = Server(work, {**os.environ, **settings}), time.monotonic()
+            server, started = Server(work, {**os.environ, **settings}, FORKED), time.monotonic()
             try:
                 server.ok("rlm_exec", code=f"globals().update({values!r})\n{SETUP}")
                 reply = server.ok("rlm_exec", code=f"answer = {code}")

@@ -10,7 +10,7 @@ import pytest
 
 from rlm_mcp.errors import ModelError
 from tests.support.provider import Provider, Say
-from tests.support.server import Server, environment
+from tests.support.server import FORKED, Server, environment
 
 COUNT = '{"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}'
 
@@ -24,7 +24,7 @@ def pair(request, tmp_path_factory):
             "api_key": "sk-scripted-secret",
         }
         server = Server(
-            tmp_path_factory.mktemp("root"), environment(tmp_path_factory.mktemp("home"), **settings)
+            tmp_path_factory.mktemp("root"), environment(tmp_path_factory.mktemp("home"), **settings), FORKED
         )
         server.ok("llm_query", query="warm up")
         yield server, provider

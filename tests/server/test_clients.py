@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 import re
-import subprocess
 import sys
 import time
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -12,25 +11,15 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx2
 import mcp_types as types
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.support.server import COMMAND, Server, environment
+from tests.support import forking
+from tests.support.server import FORKED, Server, environment
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcp.shared.exceptions.MCPDeprecationWarning")
 OTHER_LOOPBACK = "127.0.0.2" if sys.platform == "linux" else "127.0.0.1"
 both_eras = pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
-
-
-@pytest.fixture
-def connect(workspace, home):
-    def connect(mode, settings=(), **callbacks):
-        server = StdioServerParameters(
-            command=COMMAND[0], args=COMMAND[1:], cwd=workspace, env=environment(home, **dict(settings))
-        )
-        return Client(server, mode=mode, **callbacks)
-
-    return connect
 
 
 async def text_of(client, tool, **arguments):
@@ -159,13 +148,12 @@ def serve_http(workspace, home):
     with contextlib.ExitStack() as stack:
 
         def serve(*flags, **settings):
-            command = [*COMMAND, "serve", "--http", "--port", "0", *flags]
-            process = subprocess.Popen(
-                command, cwd=workspace, env=environment(home, **settings), stderr=subprocess.PIPE, text=True
-            )
-            stack.enter_context(process)
+            words = ["serve", "--http", "--port", "0", *flags]
+            process = forking.start(words, workspace, environment(home, **settings), ["stderr"])
+            stack.enter_context(process.stderr)
+            stack.callback(process.wait, 60)
             stack.callback(process.terminate)
-            return re.search(r"http://\S+", process.stderr.readline())[0]
+            return re.search(r"http://\S+", process.stderr.readline().decode())[0]
 
         yield serve
 
@@ -250,7 +238,7 @@ def test_http_needs_the_token_and_a_known_host_and_origin(serve_http, home, flag
 
 
 def test_the_oldest_revision_is_served(workspace, home):
-    server = Server(workspace, environment(home), revision="2024-11-05")
+    server = Server(workspace, environment(home), FORKED, revision="2024-11-05")
     try:
         assert server.introduction["protocolVersion"] == "2024-11-05" and server.value("6 * 7") == 42
     finally:

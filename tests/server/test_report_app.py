@@ -3,10 +3,7 @@
 import asyncio
 
 import pytest
-from mcp import Client, StdioServerParameters
 from mcp.client import advertise
-
-from tests.support.server import COMMAND, environment
 
 EXTENSION = "io.modelcontextprotocol/ui"
 APPS = {"mimeTypes": ["text/html;profile=mcp-app"]}
@@ -14,13 +11,9 @@ APPS = {"mimeTypes": ["text/html;profile=mcp-app"]}
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 @pytest.mark.parametrize("has_apps", [False, True])
-def test_only_a_host_that_declares_the_extension_hears_of_the_app(workspace, home, mode, has_apps):
-    server = StdioServerParameters(command=COMMAND[0], args=COMMAND[1:], cwd=workspace, env=environment(home))
-
+def test_only_a_host_that_declares_the_extension_hears_of_the_app(connect, mode, has_apps):
     async def main():
-        async with Client(
-            server, mode=mode, extensions=[advertise(EXTENSION, APPS)] if has_apps else []
-        ) as client:
+        async with connect(mode, extensions=[advertise(EXTENSION, APPS)] if has_apps else []) as client:
             [resources] = await asyncio.gather(client.list_resources(), return_exceptions=True)
             completion = await client.call_tool("rlm_complete", {"answer": "Done."})
             return client.server_capabilities, (await client.list_tools()).tools, resources, completion

@@ -8,7 +8,8 @@ import pytest
 
 from rlm_mcp.hosts import launch
 from rlm_mcp.hosts.catalog import HOSTS
-from tests.support.server import COMMAND, Server, environment
+from tests.support import forking
+from tests.support.server import Server, environment
 
 LOAD = {"name": "rlm_load", "arguments": {"path": "a.txt"}}
 WHO = {"name": "tests", "version": "1"}
@@ -31,9 +32,11 @@ def roots(project):
 def wire(person, home, **settings):
     """Plain JSON, as the SDK's client will not send such roots. Gives a function that sends and then reads."""
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(
-        COMMAND, cwd=person, env=environment(home, HOME=person, **settings), **options
-    ) as server:
+    env = environment(home, HOME=person, **settings)
+    with (
+        forking.server_command(person, env) as command,
+        subprocess.Popen(command, cwd=person, env=env, **options) as server,
+    ):
 
         def exchange(*messages):
             for message in messages:

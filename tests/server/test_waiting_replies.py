@@ -2,14 +2,14 @@
 
 import pytest
 
-from tests.support.server import Server, environment, wait_until
+from tests.support.server import FORKED, Server, environment, wait_until
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("work").resolve()
     home = tmp_path_factory.mktemp("home")
-    server = Server(folder, environment(home))
+    server = Server(folder, environment(home), FORKED)
     server.folder = folder
     server.config = home / "config.toml"
     server.ok("rlm_exec", code="import os, time")

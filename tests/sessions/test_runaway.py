@@ -191,8 +191,9 @@ def test_other_sessions_answer_meanwhile(start):
 def test_no_process_outlives_the_server(start, ending):
     server = start()
     worker = psutil.Process(server.value("__import__('os').getpid()"))
+    idle_seconds = worker.cpu_times().user
     server.begin("rlm_exec", code="sum(range(10**12))")
-    wait_until(lambda: worker.cpu_times().user > 1)
+    wait_until(lambda: worker.cpu_times().user > idle_seconds + 0.1)
     processes = server.descendants()
     server.stop(ending)
     assert len(processes) >= 3 and wait_until(lambda: not any(map(is_alive, processes)))

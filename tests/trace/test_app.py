@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from rlm_mcp.helpers.core.fixes import fingerprint
 from tests.evidence.models import labeller
-from tests.support.server import Server, environment
+from tests.support.server import FORKED, Server, environment
 from tests.trace.pages import correct, needs_chromium
 
 HOST = Path(__file__).parent / "app_host"
@@ -37,7 +37,7 @@ def start_with_apps(workspace, home, with_model):
     servers = []
 
     def start():
-        servers.append(HostWithApps(workspace, environment(home, **with_model)))
+        servers.append(HostWithApps(workspace, environment(home, **with_model), FORKED))
         return servers[-1]
 
     yield start

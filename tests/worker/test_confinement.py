@@ -53,6 +53,13 @@ def targets(tmp_path, home, monkeypatch):
         bystander.kill()
 
 
+@pytest.fixture(scope="module")
+def loop():
+    """Its first sandbox is spawned and the others are forked, as in a server."""
+    with asyncio.Runner() as runner:
+        yield runner
+
+
 async def run_unguarded(code, sandbox):
     box = Sandbox(Settings(sandbox=sandbox), guarded=False)
     try:
@@ -72,11 +79,11 @@ async def run_unguarded(code, sandbox):
         *(pytest.param(code, id=name, marks=on_linux) for name, code in LINUX_ATTEMPTS.items()),
     ],
 )
-def test_the_kernel_refuses_what_its_unconfined_twin_can_do(attempt, targets):
+def test_the_kernel_refuses_what_its_unconfined_twin_can_do(attempt, targets, loop):
     code = f"import posix, _socket; globals().update({targets!r})\n{attempt}"
-    confined = asyncio.run(run_unguarded(code, "confined"))
+    confined = loop.run(run_unguarded(code, "confined"))
     assert confined["facts"]["error"] == "PermissionError"
-    twin = asyncio.run(run_unguarded(code, "unconfined"))
+    twin = loop.run(run_unguarded(code, "unconfined"))
     assert twin["state"] == "ok", twin["text"]
 
 
