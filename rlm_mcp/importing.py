@@ -1,18 +1,19 @@
-"""Import a module that has much of the program behind it."""
+"""For imports that have much of the program behind them."""
 
 import gc
-import importlib
-from types import ModuleType
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
-def import_for_good(name: str) -> ModuleType:
+@contextmanager
+def kept_for_good() -> Iterator[None]:
     """What imports make lives to the end, so it is kept from the garbage collector.
 
     Looking through it would take a fifth of a start, and after a fork would copy every page.
     """
     gc.disable()
     try:
-        return importlib.import_module(name)
+        yield
     finally:
         gc.freeze()
         gc.enable()

@@ -4,11 +4,12 @@ A command's module has `add_arguments(parser)` and `run(arguments) -> int`.
 """
 
 import argparse
+import importlib
 import sys
 
 from rlm_mcp import __version__
 from rlm_mcp.errors import RlmError
-from rlm_mcp.importing import import_for_good
+from rlm_mcp.importing import kept_for_good
 
 COMMANDS = {
     "serve": "serve MCP over stdio (the default) or HTTP",
@@ -55,7 +56,8 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if name == chosen:
-            module = import_for_good(f"{__name__}.{name.replace('-', '_')}")
+            with kept_for_good():
+                module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser

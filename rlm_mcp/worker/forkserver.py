@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 
-from rlm_mcp.importing import import_for_good
+from rlm_mcp.importing import kept_for_good
 from rlm_mcp.protocol.options import Options
 
 _REQUEST_BYTES = 2**16
@@ -14,8 +14,11 @@ _REQUEST_BYTES = 2**16
 
 def serve() -> Options:
     """Take requests on standard input until it ends. This returns only in a new keeper, with its options."""
-    with contextlib.suppress(Exception):  # Each worker then fails in the same way, and its log says why.
-        import_for_good("rlm_mcp.worker.loop").confinement.prepared()
+    # If this fails, each worker fails in the same way, and its log says why.
+    with contextlib.suppress(Exception), kept_for_good():
+        from rlm_mcp.worker import confinement, loop  # noqa: F401
+
+        confinement.prepared()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.socket(fileno=0) as requests:
         while True:

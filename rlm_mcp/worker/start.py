@@ -9,8 +9,9 @@ import os
 import resource
 import socket
 import sys
+from typing import NoReturn
 
-from rlm_mcp.importing import import_for_good
+from rlm_mcp.importing import kept_for_good
 from rlm_mcp.protocol.options import Options
 from rlm_mcp.worker import forkserver
 from rlm_mcp.worker.keeper import Keeper, fork_worker
@@ -71,8 +72,11 @@ def _blank_out(descriptors: list[int | None]) -> None:
                 os.dup2(nowhere.fileno(), descriptor)
 
 
-def _become_worker(channel: socket.socket, options: Options) -> None:
+def _become_worker(channel: socket.socket, options: Options) -> NoReturn:
     # Threads that a numeric library starts on import would not survive in a standby. Those of Accelerate, which
     # numpy uses on a Mac, would crash it.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", VECLIB_MAXIMUM_THREADS="1")
-    import_for_good("rlm_mcp.worker.loop").serve(channel, options)
+    with kept_for_good():
+        from rlm_mcp.worker.loop import serve
+
+    serve(channel, options)

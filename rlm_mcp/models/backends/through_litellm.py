@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from rlm_mcp.errors import ModelError
-from rlm_mcp.importing import import_for_good
+from rlm_mcp.importing import kept_for_good
 from rlm_mcp.models.backend import Profile
 from rlm_mcp.models.backends import listing, schemas
 from rlm_mcp.models.backends.chat import Body, ChatBackend
@@ -103,7 +103,9 @@ class LiteLlm(ChatBackend):
 @functools.cache
 def import_litellm() -> Any:
     os.environ.update(_STAY_LOCAL)
-    litellm: Any = import_for_good("litellm")
+    with kept_for_good():
+        import litellm
+
     litellm.suppress_debug_info = True  # Or it prints to stdout, which carries the protocol.
     logging.getLogger("LiteLLM").setLevel(logging.ERROR)
     return litellm
