@@ -33,6 +33,8 @@ bench: .venv/installed .venv-rivals/installed
 	$(BIN)/python -m tests.bench.logs --rivals .venv-rivals $(if $(LOGHUB),--loghub "$(LOGHUB)")
 	$(BIN)/python -m tests.bench.repositories $(or $(REPOSITORIES),.)
 	$(BIN)/python -m tests.bench.helpers $(firstword $(REPOSITORIES) .)
+	$(BIN)/python -m tests.bench.commands $(firstword $(REPOSITORIES) .)
+	$(BIN)/python -m tests.bench.waits $(firstword $(REPOSITORIES) .)
 
 .venv-ray/installed: .venv/installed
 	$(PYTHON) -m venv .venv-ray

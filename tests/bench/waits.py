@@ -25,6 +25,7 @@ import tree_sitter_python
 from rlm_mcp.helpers.code.grammars.scripting import PYTHON
 from rlm_mcp.models.backends.local_embedding import LocalEmbedder
 from rlm_mcp.models.backends.through_litellm import import_litellm
+from tests.bench import logs
 from tests.bench.helpers import LABELLING, answer, lay_out
 from tests.bench.scale import await_snapshot
 from tests.support.provider import Provider
@@ -40,6 +41,10 @@ BATCH = f"llm_batch('What is this?', [f'Item {{n}}' for n in range({CALLS})])"
 MESSAGES = [[{"role": "user", "content": f"What is this? Item {n}"}] for n in range(CALLS)]
 
 
+def _unsaid(status):
+    """Takes the model's progress."""
+
+
 def seconds_of(work):
     started = time.perf_counter()
     work()
@@ -49,9 +54,16 @@ def seconds_of(work):
 class Floors:
     """Each gives seconds. `embedded` is how many texts the helper embedded."""
 
-    def __init__(self, root, provider):
+    def __init__(self, root, provider, options):
         self._root = root
         self._url = provider.url
+        self._options = options
+
+    def drain(self, _):
+        """A peer, as no library does a part of this work: Drain, at its pace on the first 50,000 lines."""
+        log = self._root / "history.log"
+        _, lines_per_second = logs.drain(self._options, log)
+        return log.read_bytes().count(b"\n") / lines_per_second
 
     def embedding(self, embedded):
         """onnxruntime and the tokenizer, on as many subject lines."""
@@ -59,8 +71,8 @@ class Floors:
         subjects = sorted({json.loads(line)["subject"] for line in lines})
         texts = random.Random(0).sample(subjects, min(embedded, len(subjects)))
         model = LocalEmbedder("local")
-        model.embed(["Warm up."], print)
-        return seconds_of(lambda: model.embed(texts, print))
+        model.embed(["Warm up."], _unsaid)
+        return seconds_of(lambda: model.embed(texts, _unsaid))
 
     def parsing(self, _):
         """tree-sitter's parse of each Python file, and one query of its tree."""
@@ -137,7 +149,7 @@ WAITS = {
     "llm_batch": (DIRECT, BATCH, Floors.requests),
     "llm_batch through litellm": (THROUGH_LITELLM, BATCH, Floors.litellm),
     "symbols": (DIRECT, "symbols(code)", Floors.parsing),
-    "templates": (DIRECT, "templates(Path('history.log'))", None),
+    "templates": (DIRECT, "templates(Path('history.log'))", Floors.drain),
 }
 
 
@@ -160,6 +172,9 @@ def time_cell(command, root, provider, model, cell):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("repository", type=Path)
+    parser.add_argument(
+        "--rivals", type=Path, default=Path(".venv-rivals"), help="an environment with drain3"
+    )
     parser.add_argument("--other", metavar="PYTHON")
     parser.add_argument("--only", nargs="+", metavar="HELPER")
     options = parser.parse_args()
@@ -173,9 +188,8 @@ def main():
             provider.requests.clear()
             seconds, embedded = time_cell(COMMAND, root, provider, model, cell)
             facts = [f"{seconds:6.2f} s", f"{len(provider.requests) - 1:,} calls", f"{embedded:,} embedded"]
-            if floor:
-                least = floor(Floors(root, provider), embedded)
-                facts.append(f"{seconds / least:.2f}× the floor's {least:.2f} s")
+            least = floor(Floors(root, provider, options), embedded)
+            facts.append(f"{seconds / least:.2f}× the {least:.2f} s of {floor.__name__}")
             if options.other:
                 other, _ = time_cell([options.other, *COMMAND[1:]], root, provider, model, cell)
                 facts.append(f"{seconds / other:.2f}× the other's {other:.2f} s")

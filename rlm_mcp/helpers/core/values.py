@@ -14,14 +14,12 @@ from rlm_mcp.helpers.core.texts import Chunk, Record, Text
 Field = str | list[str] | tuple[str, ...] | None
 """One key of a record, a nested one such as "name.official", or a list of them."""
 
-# JSON leaves these raw, though some readers end a line at them.
-_LINE_BREAKS = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
-
 
 def to_json(value: Any) -> str:
     """One line of JSON."""
     line = _ENCODER.encode(value)
-    return line if line.isascii() else line.translate(_LINE_BREAKS)
+    # JSON leaves these raw, though some readers end a line at them.
+    return line.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
 
 
 def plain(value: Any) -> Any:

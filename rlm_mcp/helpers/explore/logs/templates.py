@@ -195,8 +195,9 @@ def _templates(mined: list[Kind], lines: Mined) -> list[Template]:
             "traces": trace_counts[kind],
             "example": str(example),
         }
+        line = example.start_line
         template = Template(
-            fields, example.origin, example.start, example.end, example.start_line, example.end_line
+            fields, example.origin, example.start, example.end, line, line + example.count("\n")
         )
         template.first = chunks[firsts[kind]]
         template.last = chunks[lasts[kind]]
@@ -208,12 +209,14 @@ def _templates(mined: list[Kind], lines: Mined) -> list[Template]:
 
 def _pattern_of(kind: Kind, only_entry: str | None) -> str:
     """A line for the message, and one for each cause. Nothing varies in an entry that occurs once."""
-    first, *causes = kind.pattern.split("\n")
     if only_entry is not None:
         lines = only_entry.split("\n")
+        if len(lines) == 1:
+            return lines[0]
         special = ((at, role_of(line), line) for at, line in enumerate(lines))
         entries = long_entries((each for each in special if each[1] is not Role.PLAIN), {0})
         return "\n".join([lines[0], *(lines[at].strip() for entry in entries for at in entry.causes)])
+    first, *causes = kind.pattern.split("\n")
     # Far along a structured line, the cause would be cut from what is printed.
     if len(first) > _PATTERN_CHARACTERS_SHOWN:
         causes = [*kind.causes, *causes]
