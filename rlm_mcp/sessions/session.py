@@ -56,6 +56,7 @@ class Session:
         self.run = Run(services, self.account, snapshots=self.snapshots)
         self.run.steps = history.totals.steps
         self._totals = history.totals
+        self._next_write: asyncio.Handle | None = None
         self._store_totals()
         self.account.trace.listeners.append(self._count)
         opened = events.Open(
@@ -178,11 +179,16 @@ class Session:
     def _count(self, event: events.Event) -> None:
         # `ask` takes its steps without the queue.
         self.used_at = time.monotonic()
-        # Once the lock is given up, the files may be another server's.
-        if not self.is_released and self._totals.count(event):
+        if self._totals.count(event):
             self._store_totals(durably=event["type"] == "budget")
+        elif event["type"] == "call" and not self._next_write:
+            # Calls that end together share one write, which still comes before a paid reply is handed on.
+            self._next_write = asyncio.get_running_loop().call_soon(self._store_totals)
 
     def _store_totals(self, durably: bool = False) -> None:
+        self._next_write = None
+        if self.is_released:
+            return  # The files may be another server's by now.
         try:
             totals.write(self.stored.folder, self._totals, durably)
         except OSError as error:

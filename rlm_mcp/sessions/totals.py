@@ -20,11 +20,11 @@ class Totals:
     steps: int = 0
 
     def count(self, event: Event) -> bool:
-        """Follow the steps, and return whether the event is a reason to store the totals."""
+        """Follow the steps, and return whether the event is a reason to store the totals at once."""
         if event["type"] == "step_start" and event["run"] == "" and isinstance(event["step"], int):
             self.steps = event["step"]
             return True
-        return event["type"] == "call" or (event["type"] == "budget" and "caps" in event)
+        return event["type"] == "budget" and "caps" in event
 
     def replay(self, event: Event) -> None:
         """Rebuild the totals from a trace."""
@@ -51,7 +51,7 @@ def read(folder: Path) -> Totals | None:
 
 
 def write(folder: Path, totals: Totals, durably: bool) -> None:
-    """This follows every model call, so it writes in place. If a crash tears one copy, the other is whole."""
+    """This follows model calls, so it writes in place. If a crash tears one copy, the other is whole."""
     meter = totals.meter
     counts = {"steps": totals.steps, "cached": meter.cached, **asdict(meter.spent)}
     encoded = sealed.encode({"caps": meter.caps, **counts, "price_known": meter.price_known})
