@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 from rlm_mcp.formatting import count
 from rlm_mcp.helpers.core.notes import Doubt
-from rlm_mcp.helpers.formats import pdf_forms, pdf_layout, pdf_looks, pdf_words, scripts
+from rlm_mcp.helpers.formats import scripts
 from rlm_mcp.helpers.formats.document import Document, Unreadable
 from rlm_mcp.helpers.formats.format import Format
 from rlm_mcp.helpers.formats.plain import normalise_newlines
@@ -85,6 +85,8 @@ def opened(file: BinaryIO) -> Iterator[Any]:
 
 
 def _text_of(page: Any) -> str:
+    from rlm_mcp.helpers.formats import pdf_forms, pdf_layout, pdf_looks, pdf_words
+
     with closing(page):
         letters = pdf_words.Letters(page.get_textpage())
         drawn = pdf_words.lines_on(page)
