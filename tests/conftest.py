@@ -22,6 +22,11 @@ def pytest_xdist_auto_num_workers():
     return os.cpu_count() + 1
 
 
+def pytest_collection_modifyitems(items):
+    # A process takes over others' tests from the end. At the start, these stay with the one that has imported litellm.
+    items.sort(key=lambda item: item.path.parent.name != "models")
+
+
 def pytest_collection_finish():
     # The tests and their imports live to the end, so no collection of garbage need look through them.
     gc.freeze()

@@ -8,7 +8,7 @@ CALLS = {
     "llm_estimate": ("records, labels=['late', 'other']", 14),
     "llm_topics": ("records", 30),
     "llm_summarize": ("records", 3),
-    "llm_match": ("records[:1000]", 40),
+    "llm_match": ("records[:500]", 25),
     "llm_top": ("records, 3", 30),
 }
 

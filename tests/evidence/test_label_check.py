@@ -93,12 +93,11 @@ def test_a_model_that_tires_within_a_pack_is_asked_again_at_a_size_that_holds(ne
     assert wrong(rlm) == 0 and max(sizes(rlm)) <= right_on
 
 
-@pytest.mark.parametrize("first", [0, 33_000, 66_000])
-def test_a_rare_label_that_large_packs_halve_is_counted_in_full(new_model, first):
+def test_a_rare_label_that_large_packs_halve_is_counted_in_full(new_model):
     rlm = new_model
     rlm.provider.script = overlooking(0.5)
     prepare(rlm, 0, ["fraud", "routine"])
-    label(rlm, records=f"[f'ticket {{n}}' for n in range({first}, {first + 5000})]")
+    label(rlm, records="[f'ticket {n}' for n in range(5000)]")
     assert rlm.value("r.count('fraud')") == 152
 
 

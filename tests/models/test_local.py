@@ -31,18 +31,9 @@ def runners(server=None):
     return found
 
 
-def test_the_embedded_model_answers_within_a_schema(start):
-    server = start(model=SMALLEST)
-    reply = server.ok(
-        "rlm_exec", code=f"r = llm_batch('Is it an animal?', ['a cat', 'a car'], schema={YES_OR_NO})"
-    )
-    assert set(server.value("r")) <= {"yes", "no"} and "2 calls" in reply.footer and "$0.00" in reply.footer
-    assert "Paris" in server.ok("llm_query", query="What is the capital of France? Answer in one sentence.")
-    assert "SmolLM2-135M" in str(server.notifications)
-    assert "RLM_CONTEXT_TOKENS" in server.call("llm_query", query="q", text="word " * 20_000)
-
-
-def test_the_model_holds_up_no_other_session_survives_a_kill_and_ends_with_the_server(start, workspace):
+def test_the_model_answers_holds_up_no_other_session_survives_a_kill_and_ends_with_the_server(
+    start, workspace
+):
     (workspace / "mistralrs.py").write_text("raise SystemExit('the workspace was imported')")
     server = start(model=SMALLEST)
     asking = server.begin("llm_query", query="Is a cat an animal?", schema=YES_OR_NO)
@@ -55,7 +46,13 @@ def test_the_model_holds_up_no_other_session_survives_a_kill_and_ends_with_the_s
     assert server.value("reply") in ("yes", "no")
 
     first.kill()
-    server.ok("llm_query", query="Is a car an animal?", schema=YES_OR_NO)
+    reply = server.ok(
+        "rlm_exec", code=f"r = llm_batch('Is it an animal?', ['a cat', 'a car'], schema={YES_OR_NO})"
+    )
+    assert set(server.value("r")) <= {"yes", "no"} and "3 calls" in reply.footer and "$0.00" in reply.footer
+    assert "Paris" in server.ok("llm_query", query="What is the capital of France? Answer in one sentence.")
+    assert "SmolLM2-135M" in str(server.notifications)
+    assert "RLM_CONTEXT_TOKENS" in server.call("llm_query", query="q", text="word " * 20_000)
     (second,) = runners(server)
     server.stop(signal.SIGKILL)
     assert wait_until(lambda: not is_alive(second))

@@ -34,10 +34,11 @@ def fate(kept=False, recovered=True):
 
 
 @pytest.fixture
-def server(start, workspace):
+def server(start, workspace, home):
     (workspace / "a.txt").write_text("1\n2\n3\n")
-    server = start(exec_timeout=1, memory_mb=200)
+    server = start(memory_mb=200)
     server.ok("rlm_exec", code=EARLIER)
+    (home / "config.toml").write_text("exec_timeout = 0.5\n")
     return server
 
 

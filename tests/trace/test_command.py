@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.support import forking
 from tests.trace import samples
 
 
@@ -36,13 +37,8 @@ def launch(tmp_path):
 
 
 @pytest.fixture
-def trace(launch):
-    def trace(*words, **variables):
-        with launch(*words, **variables) as process:
-            output, errors = process.communicate()
-            return subprocess.CompletedProcess(words, process.returncode, output, errors)
-
-    return trace
+def trace(tmp_path):
+    return lambda *words: forking.run(["trace", *words], tmp_path, {"RLM_HOME": str(tmp_path / "home")})
 
 
 def read_until(stream, wanted):
@@ -81,9 +77,10 @@ def test_html_writes_one_private_file(recorder, trace, tmp_path):
     assert page.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_terminal_without_unicode_still_gets_the_tree(recorder, trace):
+def test_a_terminal_without_unicode_still_gets_the_tree(recorder, launch):
     samples.three_levels(recorder)
-    assert "12 recipes need eggs." in trace("run.jsonl", PYTHONIOENCODING="ascii").stdout
+    with launch("run.jsonl", PYTHONIOENCODING="ascii") as process:
+        assert "12 recipes need eggs." in process.stdout.read()
 
 
 @pytest.mark.parametrize(
