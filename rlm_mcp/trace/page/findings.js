@@ -35,8 +35,13 @@ function answerCard(step, ...footer) {
 
 const cards = trace.cards.map(cardOf);
 const isPicture = (card) => card.parts.some((part) => part.kind === "picture");
-const pictureCards = cards.filter((card) => isPicture(card) && !card.earlier);
-const isAside = (card) => card.earlier || Boolean(card.run);
+const previousAnswer = trace.root.entries.filter((entry) => entry.result).at(-2)?.number ?? 0;
+const isBeforeIt = (card) => card.steps.at(-1) <= previousAnswer;
+// An answer with no results of its own only puts the one before it in other words.
+const hasOwnResults = cards.some((card) => card.steps.at(-1) > previousAnswer);
+const isOfEarlierAnswer = (card) => hasOwnResults && isBeforeIt(card);
+const pictureCards = cards.filter((card) => isPicture(card) && !card.earlier && !isOfEarlierAnswer(card));
+const isAside = (card) => card.earlier || Boolean(card.run) || isOfEarlierAnswer(card);
 const resultCards = cards.filter((card) => !pictureCards.includes(card)).sort((a, b) => isAside(a) - isAside(b));
 
 /** It opens at its own size, which on a narrow screen scrolls. */
@@ -101,6 +106,7 @@ function resultCard(card) {
     el(
       "p.quiet.small",
       card.earlier && el("span.chip", "asked again later"),
+      isOfEarlierAnswer(card) && el("span.chip", "from an earlier answer"),
       facts,
       failed && [" · ", failuresLink(card, `${figure(failed)} failed`)],
     ),

@@ -72,7 +72,7 @@ function whatWasRead(receipt) {
 
 function whatWasChecked(receipt) {
   const checked = receipt ? checkedCitations(receipt) : 0;
-  const current = resultCards.filter((card) => !card.earlier);
+  const current = resultCards.filter((card) => !card.earlier && !isOfEarlierAnswer(card));
   const assured = (card) => el("span.assured", el("q", gistOf(titleOf(card))), " ", card.assurances.join(" "));
   const unchecked = current.filter((card) => !card.assurances.length && card.parts.some(({ bars }) => bars?.length));
   const remarks = [
