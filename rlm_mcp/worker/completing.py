@@ -2,19 +2,21 @@
 
 import io
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from rlm_mcp.clipping import cut
 from rlm_mcp.errors import OverLimit
+from rlm_mcp.helpers.core.results import Failure
 from rlm_mcp.helpers.core.table import Table
+from rlm_mcp.helpers.core.texts import Chunk
 from rlm_mcp.helpers.core.values import to_json
 from rlm_mcp.helpers.evidence.handover import evidence_for_parent
 from rlm_mcp.helpers.evidence.ledger import is_tracked
 from rlm_mcp.helpers.evidence.receipt import findings_for
 from rlm_mcp.helpers.evidence.recovering import places_of
 from rlm_mcp.helpers.formats.output import Output
-from rlm_mcp.helpers.formats.table_rows import values_of
 from rlm_mcp.helpers.operators.summarize import Summary
 from rlm_mcp.protocol import MAX_FRAME_BYTES
 from rlm_mcp.protocol.receipt import Conclusion
@@ -82,11 +84,9 @@ def _completion_of(answer: Any, citations: Any, variable: str, question: str) ->
     if isinstance(answer, Summary) and not citations:
         citations = answer.citations
     if isinstance(answer, Table):
-        quotes = (quote for row in answer.cells for cell in row.values() for quote in cell.quotes)
-        citations = citations or [quote for quote in quotes if is_tracked(quote.origin)]
-        # As in a file, each row names its document, and doubtful cells are marked. The receipt has the quotes.
-        output = Output(io.BytesIO(), places_of)
-        answer = output.plain([values_of(row) for row in output.answered_rows(answer)])
+        citations = citations or [quote for quote in _quotes_behind(answer) if is_tracked(quote.origin)]
+        # As in a file: each row with its document's place, and doubtful cells marked.
+        answer = list(Output(io.BytesIO(), places_of).rows(answer, flat=True))
     try:
         encoded = to_json(answer)
     except (TypeError, ValueError):  # Keys that JSON cannot have, or a cycle.
@@ -103,6 +103,15 @@ def _completion_of(answer: Any, citations: Any, variable: str, question: str) ->
         evidence=evidence_for_parent(),
     )
     return WaitingAnswer(str(answer) if isinstance(answer, str) else encoded, variable, conclusion)
+
+
+def _quotes_behind(table: Table) -> Iterator[Chunk]:
+    """Not those of a cell that code has since changed or dropped, which they no longer bear out."""
+    for row, cells in zip(table, table.cells, strict=False):
+        for name, cell in cells.items():
+            value = row.get(name)
+            if isinstance(value, Failure) or (not cell.is_doubtful and value == cell.value):
+                yield from cell.quotes
 
 
 def take() -> WaitingAnswer | None:

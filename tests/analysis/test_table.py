@@ -1,7 +1,5 @@
 """llm_table: each cell has its quotes, or says why it has no answer."""
 
-import json
-
 import pytest
 
 from tests.analysis.models import clerk, schema_of
@@ -43,8 +41,8 @@ def test_a_cell_has_a_typed_value_and_its_quote_or_is_absent(rlm):
     assert len(rlm.provider.requests) == 2
     receipt = complete(rlm, code="rlm_complete(table)")
     assert (receipt["fraction"], receipt["doubts"], len(receipt["citations"])) == (1, [], 2)
-    answer = json.loads(rlm.ok("rlm_exec", code="rlm_complete(table)").text.partition("\n")[0])
-    assert [list(row) for row in answer] == [["source", *COLUMNS]] * 2 and answer[0]["months"] == 12
+    edited = complete(rlm, code="table[0]['law'] = 'Texas'; rlm_complete(table)")
+    assert [citation["quote"] for citation in edited["citations"]] == ["The months is 12"]
 
 
 def test_a_long_document_is_read_whole_with_conflicts_kept_and_lists_united(rlm):

@@ -99,10 +99,6 @@ def _quote(quote: Chunk, value: Any, document: Piece | None) -> Quote:
     return Quote(str(quote), value, at.source, at.page, at.start_line, at.end_line)
 
 
-def values_of(row: AnsweredRow) -> dict[str, Any]:
-    return row.document | {name: answer.value for name, answer in row.answers.items()}
-
-
 def as_fields(row: AnsweredRow, flat: bool) -> dict[str, Any]:
     """Each value, followed by its state and its quotes. With `flat`, the quotes are one text."""
     fields = dict(row.document)
