@@ -24,7 +24,7 @@ _CITE_A_RECORD = (
 
 _HINTS = {
     "small": "This is small enough to read yourself: rlm_get_var(name={name!r}). It needs no sub-model.",
-    "structured": 'This is structured data. format="records" gives a list of dicts, each with its line; json.loads({name}) works too.',
+    "structured": 'This is structured data. format="records" gives a list of dicts, each with its line.',
     "text": (
         "Next, look at a few samples with rlm_exec: print({name}[5000:6000]), grep(r\"pattern\", {name}, around=2), "
         'search("some words", {name}). If a pattern settles the question, count in code. If it takes reading:\n'
@@ -34,13 +34,13 @@ _HINTS = {
     "log": (
         "This looks like a log. Next, with rlm_exec: kinds = templates({name}); kinds[:20], kinds[-20:] shows its kinds "
         "of line with exact counts, and costs no call. Then grep(r\"pattern\", {name}, around=3) near a kind's .first, or:\n"
-        '  llm_map("Is this a sign of trouble?", kinds, labels=["trouble", "routine"])  # the kinds, not the lines\n'
+        '  llm_map("Is this a sign of trouble?", kinds, field="pattern", labels=["trouble", "routine"])  # the kinds, not the lines\n'
         'To merge logs by time, or to take a window, load(path, "records") gives entries with "time", "level" and "text".'
     ),
     "entries": (
         '`{name}` is a list of log entries: filter it by "time" and "level" with rlm_exec. kinds = templates({name}), or of '
         "a part of it, gives the kinds of entry with exact counts, and costs no call. For what takes judgement:\n"
-        '  llm_map("Is this a sign of trouble?", kinds, labels=["trouble", "routine"])  # the kinds, not the entries\n'
+        '  llm_map("Is this a sign of trouble?", kinds, field="pattern", labels=["trouble", "routine"])  # the kinds, not the entries\n'
         + _CITE_A_RECORD
     ),
     "files": (
@@ -51,7 +51,7 @@ _HINTS = {
         "Cite with rlm_complete(answer, citations=[\"path:LINE: exact quote\"])."
     ),
     "code": (
-        '`{name}` maps each path to its text. Next, with rlm_exec: search("what it does", {name}) finds the place, and '
+        '`{name}` maps each path to its text. Next, with rlm_exec: search("what it does", {name}) finds the file, and '
         'grep, references("name", {name}) and imports({name}) follow it up. Read the few that matter yourself. To ask '
         "about every function:\n"
         '  llm_map("question", symbols({name}, flat=True), labels=[...])  # all of the code, each part once\n'
@@ -63,12 +63,12 @@ _HINTS = {
     ),
     "records": _RECORDS + _CITE_A_RECORD,
     "many records": (
-        _RECORDS + "With {size:,} records, try plan=True first. llm_estimate takes the same arguments, and counts from a "
+        _RECORDS + "With {size:,} records, try plan=True first. llm_estimate takes the same query, field and labels, and counts from a "
         "sample of 2,500. With llm_map(..., accuracy=0.95), a classifier labels most. " + _CITE_A_RECORD
     ),
     "chunks": 'Next: llm_batch(query=..., variable={name!r}) asks about each. To count or list things, use llm_extract("every X", {name}) in rlm_exec.',
     "many chunks": "That would be {size:,} calls. First narrow with grep or search, or use larger chunks; for many short items llm_map packs up to 200 a call.",
-    "results": "Combine in rlm_exec: `for item, value in {name}.ok()`. Each item has .source and .start_line; coverage(data) shows what is unread.",
+    "results": "Combine in rlm_exec: `for item, value in {name}.ok()`. A chunk or a record has .source and .start_line; coverage(data) shows what is unread.",
     "counts": "A model's own counts are guesses, and their sum is no better. llm_extract finds each item and llm_map labels each record: count those in code.",
 }  # fmt: skip
 

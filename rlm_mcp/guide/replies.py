@@ -151,9 +151,7 @@ def receipt(facts: Receipt) -> str:
 
 
 def report(session: str) -> str:
-    return (
-        f"The user can open a report of this, to read or share: rlm-mcp trace {shlex.quote(session)} --open"
-    )
+    return f"The user can open a report of this whole session, with its records: rlm-mcp trace {shlex.quote(session)} --open"
 
 
 def _doubts(facts: Receipt) -> Iterator[str]:

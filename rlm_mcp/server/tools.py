@@ -242,7 +242,8 @@ def parse(tool: str, given: dict[str, Any]) -> Arguments:
         problem = _misuse(arguments)
     if problem:
         names = ", ".join(field.alias or name for name, field in kind.model_fields.items())
-        raise BadInput(f"Not run: {problem}. {tool} takes: {names}.")
+        more = " Other options are those of load(), in rlm_exec." * (kind is Load)
+        raise BadInput(f"Not run: {problem}. {tool} takes: {names}.{more}")
     if isinstance(arguments, Exec) and len(arguments.code) > MAX_CODE_CHARACTERS:
         limit = count(MAX_CODE_CHARACTERS, "character")
         raise OverLimit(f"Not run: the code is over the limit of {limit}. Bring data in with rlm_load.")

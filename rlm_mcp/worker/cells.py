@@ -92,6 +92,8 @@ def _advice(error: BaseException, stack: traceback.StackSummary) -> str:
         for name in vars(rlm):
             if f"{name}(" in line and not callable(variables.get(name, print)):
                 return f"Your variable `{name}` shadows the helper. `from rlm import {name}` brings it back."
+    if isinstance(error, NameError) and (error.name or "").startswith("rlm_"):
+        return "The server's tools, such as rlm_write, are called outside a cell. help() lists what a cell can call."
     if isinstance(error, SystemExit):
         return "A cell cannot end the sandbox. To finish the task, call rlm_complete."
     if isinstance(error, EOFError) and "input(" in line:
@@ -99,5 +101,5 @@ def _advice(error: BaseException, stack: traceback.StackSummary) -> str:
     if isinstance(error, ModuleNotFoundError):
         return "The sandbox has the standard library and what is installed beside rlm-mcp."
     if isinstance(error, PermissionError) and not isinstance(error, RlmError):
-        return "The sandbox only reads, inside the roots. To save a variable, call rlm_write."
+        return "The sandbox only reads, inside the roots. To save a variable, call the tool rlm_write."
     return ""

@@ -1,6 +1,8 @@
 """A file that changes on disk after it was loaded."""
 
+import contextlib
 import os
+import sqlite3
 
 import pytest
 
@@ -148,3 +150,27 @@ def test_only_a_file_that_the_same_load_would_take_counts_as_added(rlm):
     assert "notes.txt" not in rlm.run("len(rows), len(texts)")
     (rlm.folder / "c.csv").write_text("id,n\n3,4\n")
     assert "c.csv" in rlm.run("len(rows)")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options"),
+    [
+        ("a.csv", "x,y\n1,2\n", "'records', header=0"),
+        ("a.log", "2024-03-01 10:00:00 INFO up\n", "'records', timezone='Asia/Tokyo'"),
+        ("a.txt", "plain\n", "encoding='koi8-r'"),
+    ],
+)
+def test_the_advice_to_reload_repeats_the_loads_options(rlm, name, text, options):
+    (rlm.folder / name).write_text(text)
+    rlm.ok("rlm_exec", code=f"data = load({name!r}, {options})")
+    (rlm.folder / name).write_text(text * 2)
+    assert f"{name}', {options})" in rlm.ok("rlm_exec", code="len(data)")
+
+
+def test_rows_that_came_to_a_database_after_its_load_are_not_taken_for_loaded_ones(rlm):
+    with contextlib.closing(sqlite3.connect(rlm.folder / "a.db", isolation_level=None)) as database:
+        database.executescript("create table t (word); insert into t values ('one'), ('two')")
+        rlm.ok("rlm_exec", code="rows = load('a.db', 'records')")
+        database.execute("insert into t values ('three'), ('four'), ('five')")
+    rlm.ok("rlm_exec", code="len(rows), llm_batch('Later?', [{'word': 'three'}, {'word': 'four'}])")
+    assert complete(rlm)["fraction"] == 0

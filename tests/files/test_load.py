@@ -171,7 +171,7 @@ def test_what_will_not_fit_is_refused_and_can_be_streamed(rlm):
         *((f"bomb.{s}", "text") for s in PACKERS),
     ]:
         reply = rlm.call("rlm_load", path=path, format=format)
-        assert reply.is_error and "RLM_MEMORY_MB" in reply and "grep(pattern, pathlib.Path(path))" in reply, (
+        assert reply.is_error and "RLM_MEMORY_MB" in reply and "grep(pattern, Path(path))" in reply, (
             reply.text
         )
     assert rlm.value("grep('needle', Path('big.log'))[0].start_line") == 6_000_001

@@ -223,3 +223,10 @@ def test_a_second_table_is_named(rest, line):
     _, remarks = read(f"item,price\ntea,3\nrye,4\n{rest}")
     named = re.search(r"Another table .*? line (\d+)", remarks)
     assert (named and int(named[1])) == line
+
+
+def test_the_advice_for_a_web_page_runs_in_the_sandbox(rlm):
+    (rlm.folder / "t.csv").write_text("<table><tr><th>a<tr><td>1</table>")
+    (advice,) = re.findall(r"pandas\.read_html\S+", rlm.run("load('t.csv', 'records')").text)
+    rlm.ok("rlm_exec", code="import pandas; path = 't.csv'")
+    assert rlm.value(f"{advice}[0].a.tolist()") == [1]

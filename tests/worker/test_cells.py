@@ -154,3 +154,7 @@ f_code = None; f_code = [2]
 """,
     )
     assert reply.text.startswith("bytes IsADirectoryError 2\n") and "f_code: list" in reply
+
+
+def test_a_tool_that_is_called_in_a_cell_is_named_as_a_tool(rlm):
+    assert "outside a cell" in rlm.run("rlm_write('x', 'x.txt')")

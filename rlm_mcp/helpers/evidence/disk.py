@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import BinaryIO, NamedTuple
 
 from rlm_mcp.errors import RlmError
@@ -12,7 +13,7 @@ from rlm_mcp.helpers.core.texts import Source, Text
 from rlm_mcp.helpers.evidence.additions import added_beside
 from rlm_mcp.helpers.evidence.ledger import checksum_of, is_tracked, ledger
 from rlm_mcp.helpers.formats.contents import Contents
-from rlm_mcp.helpers.formats.document import Document
+from rlm_mcp.helpers.formats.document import Document, Layout
 from rlm_mcp.helpers.formats.names import suffixes_of
 from rlm_mcp.helpers.formats.reader import Reader
 from rlm_mcp.helpers.formats.registry import format_for
@@ -231,6 +232,9 @@ def _how_to_reload(source: Source) -> str:
         arguments.append("'records'")
     elif source.keeps_markup and is_page(source.path):
         arguments.append("'source'")
+    options = {**(source.layout or {} if source.record_bounds else {}), "encoding": source.forced_encoding}
+    defaults = {**asdict(Layout()), "among_files": options.get("among_files")}
+    arguments += (f"{name}={value!r}" for name, value in options.items() if value != defaults.get(name))
     return (
         f"Reload with load({', '.join(arguments)}), or repeat the load of its folder, and assign the result to "
         "the same variable; then make chunks and hits from it anew."

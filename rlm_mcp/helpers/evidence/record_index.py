@@ -79,6 +79,8 @@ def _index_anew(source: Source) -> None:
         return
     suffix = suffixes_of(source.path)[0] if source.file else ""
     now = disk.read_now(source) if format_for(suffix).read else None
+    if now and len(now.document.text) != source.length:
+        return  # It has grown, and its sheets have rows that were never loaded.
     sheets = now.document.sheets if now else {}
     try:
         own = records.records_of(text, suffix, sheets, Layout(**source.layout or {}), [])

@@ -91,7 +91,8 @@ def records_in(text: Text, at: str | None = None) -> list[Record]:
     try:
         found = records.records_of(text, "", {}, layout, remarks)
     except BadInput as error:
-        raise _explained(error, "this text as records") from None
+        way = " It has no path until the tool rlm_write has saved it." * ("(path" in str(error))
+        raise BadInput(f"{_explained(error, 'this text as records')}{way}") from None
     for remark in remarks:
         note(f"{remark}.")
     ledger.record_load(text, remarks, asdict(layout))

@@ -38,7 +38,7 @@ def items(document: Document, layout: Layout, remarks: list[str], usual: str | N
     if _MARKUP.match(text) and not layout.separator:
         raise Unreadable(
             "HTML or XML, whatever its name",
-            "In code, pandas.read_html(path) gives the tables of a web page.",
+            "In code, pandas.read_html(open(path)) gives the tables of a web page.",
         )
     hint = _EXCEL_HINT.match(text)
     separator = layout.separator or (hint[1] if hint else separator_of(text, usual))

@@ -12,15 +12,15 @@ from rlm_mcp.helpers.core.limits import free_memory
 COPIES_WHILE_LOADING = 2
 """Bytes and text stand side by side, and then the text and its located copy."""
 
-_STREAM_IT = (
-    "Stream it instead, with grep(pattern, pathlib.Path(path)) or `for line in open(path)` (gzip.open and its like "
-    "for a compressed file); or load less, `del` large variables, or ask the user to raise RLM_MEMORY_MB."
+_WAYS_OUT = (
+    "Take less at a time, `del` large variables, or ask the user to raise RLM_MEMORY_MB. A text file can be streamed, "
+    "with grep(pattern, Path(path)) or `for line in open(path)` (gzip.open and its like if it is compressed)."
 )
 
 
 def too_large(what: str, needed: float | None = None) -> OverLimit:
     need = f"about {size(int(needed))} of memory" if needed else "more memory than is left"
-    return OverLimit(f"{what} needs {need}; the sandbox has {size(free_memory())} free. {_STREAM_IT}")
+    return OverLimit(f"{what} needs {need}; the sandbox has {size(free_memory())} free. {_WAYS_OUT}")
 
 
 def require(needed: float, what: str) -> None:

@@ -175,7 +175,7 @@ class Labelling:
         labels = self.question.labels or []
         used = {label for value in values for label in self.question.labels_in(value)}
         is_packed = any(basis.size > 1 for basis in self._bases_of(texts))
-        mend = "To mend it: look at a few, and try examples=, or llm_map on likely cases with pack=1, fresh=True."
+        mend = "To mend it: look at a few, and try llm_map on likely cases, with examples= or with pack=1, fresh=True."
         if len(labels) > 1 and len(used) == 1 and len(values) >= _RECORDS_PER_LABEL:
             return [f"All records got one label{', and packs can hide rare cases' * is_packed}. {mend}"]
         unused = [

@@ -103,7 +103,8 @@ def templates(data: object, *, encoding: str | None = None) -> list[Template]:
     numbers, ids and names, and `.count` is exact. `.first` and `.last` are Chunks, `.sample(5)` gives a few, and
     `.lines` fetches all. A stack trace stays with its line, and counts with it as one. Different
     exceptions or `err` fields make different kinds, and each cause is a further line of `.pattern`. A Template is also a
-    record for `llm_map`, with "pattern", "count", "traces" (how many have one) and "example".
+    record for `llm_map`, with "pattern", "count", "traces" (how many have one) and "example". With
+    field="pattern", a kind's label stays free as its count grows.
 
     `data` is loaded text, grep's hits, or a Path to a file, folder or glob, which is streamed. `encoding` is for
     a Path. Loaded records, such as a window of entries, stand for their lines in the file.
@@ -112,7 +113,7 @@ def templates(data: object, *, encoding: str | None = None) -> list[Template]:
     Example:
         kinds = templates(Path("app.log"))
         print(kinds[:20], kinds[-1].first, kinds[0].sample(3))
-        labels = llm_map("Is this a sign of trouble?", kinds, labels=["trouble", "routine"])
+        labels = llm_map("Is this a sign of trouble?", kinds, field="pattern", labels=["trouble", "routine"])
         print(sum(kind.count for kind, label in zip(kinds, labels) if label == "trouble"))
     """
     miner = Miner()
