@@ -73,7 +73,7 @@ def start(workspace, home):
 
     yield start
     for server in servers:
-        server.stop()
+        server.stop(signal.SIGKILL)  # Or its sessions would be saved.
         assert not server.stray_output
 
 

@@ -202,7 +202,7 @@ def test_trying_a_prompt_takes_one_call_once_the_model_is_known_to_pack(new_mode
 def test_a_job_that_does_not_fit_is_refused_unspent_with_ways_that_run(new_model):
     rlm = new_model
     rlm.provider.script = labeller(FEW)
-    prepare(rlm, 20_000, FEW)
+    prepare(rlm, 15_000, FEW)
     rlm.ok("rlm_session", action="budget", calls=70)
     assert rlm.value("llm_map('Which?', rows, labels=labels, plan=True).fits") is False
     reply = rlm.run("llm_map('Which?', rows[:-1], labels=labels)")

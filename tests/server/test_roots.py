@@ -9,7 +9,7 @@ import pytest
 from rlm_mcp.hosts import launch
 from rlm_mcp.hosts.catalog import HOSTS
 from tests.support import forking
-from tests.support.server import Server, environment
+from tests.support.server import FORKED, Server, environment
 
 LOAD = {"name": "rlm_load", "arguments": {"path": "a.txt"}}
 WHO = {"name": "tests", "version": "1"}
@@ -78,9 +78,8 @@ def test_cursors_entry_gives_the_open_project_and_never_the_home_folder(tmp_path
     variable = "${workspaceFolder}"
     value = {"project": str(project), "home": str(tmp_path), "nothing": variable}[opened]
     entry = launch.serve_command("", [], HOSTS["cursor"](None).start_folder)
-    server = Server(
-        tmp_path, environment(home, HOME=tmp_path), [word.replace(variable, value) for word in entry]
-    )
+    words = [word.replace(variable, value) for word in entry[entry.index("serve") :]]
+    server = Server(tmp_path, environment(home, HOME=tmp_path), [*FORKED, *words])
     try:
         reply = server.call("rlm_load", path="a.txt")
     finally:

@@ -22,7 +22,7 @@ _OVER_PIPES = [sys.executable, "-I", Path(__file__).parents[1] / "worker/serve_o
 class Kind:
     name: str
     settings: dict = field(default_factory=dict)
-    command: object = FORKED
+    command: list = field(default_factory=lambda: FORKED)
 
     def server(self, workspace, home, **settings):
         return Server(

@@ -19,8 +19,8 @@ import psutil
 from tests.support import forking
 from tests.support.forking import COMMAND as COMMAND
 
-FORKED = object()
-"""In place of a command, for a quicker start."""
+FORKED = ["rlm-mcp, forked"]
+"""In place of COMMAND, for a quicker start."""
 _PASSED_ON = ("PATH", "HOME", "TMPDIR", "LANG", "HF_", "SSL_", "REQUESTS_CA", "RAYON_")
 
 
@@ -88,8 +88,8 @@ class Reply:
 
 class Server:
     def __init__(self, cwd, env, command=COMMAND, revision="2025-11-25", **options):
-        if command is FORKED:
-            self.process = forking.start([], cwd, env)
+        if command[:1] == FORKED:
+            self.process = forking.start(command[1:], cwd, env)
         else:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             self.process = subprocess.Popen(command, cwd=cwd, env=env, **pipes, **options)

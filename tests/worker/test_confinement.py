@@ -88,6 +88,16 @@ def test_the_kernel_refuses_what_its_unconfined_twin_can_do(attempt, targets, lo
 
 
 @needs_kernel
+def test_a_servers_first_sandbox_which_is_not_forked_is_refused_the_same(targets):
+    attempts = ATTEMPTS | (LINUX_ATTEMPTS if sys.platform == "linux" else {})
+    code = f"""import posix, _socket; globals().update({targets!r})
+for name, attempt in {attempts!r}.items():
+    try: exec(attempt)
+    except PermissionError: print(name)"""
+    assert asyncio.run(run_unguarded(code, "confined"))["text"].startswith("\n".join(attempts))
+
+
+@needs_kernel
 def test_a_worker_gets_no_key_from_the_environment(start):
     server = start(api_key="sk-never-shown", OPENAI_API_KEY="sk-never-shown")
     assert "sk-never" not in str(server.value("dict(__import__('os').environ)"))
