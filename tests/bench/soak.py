@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 from tests.support.provider import Provider, Say
-from tests.support.server import FORKED, Server, environment, is_alive, wait_until
+from tests.support.server import Server, environment, is_alive, wait_until
 
 BATCH, CONCURRENCY = 50, 32
 STEP = "done = globals().get('done', {{}})\ndone[{batch}] = llm_batch('Echo', [f'{name}-{batch}-{{n}}' for n in range({size})])"
@@ -38,7 +38,7 @@ class Soak:
         self.cap = options.calls + options.server_kills * CONCURRENCY
         settings = {"model": "openai/scripted", "api_base": provider.url, "max_calls": self.cap}
         (folder / "work").mkdir()
-        self.start = lambda: Server(folder / "work", environment(self.home, **settings), FORKED)
+        self.start = lambda: Server(folder / "work", environment(self.home, **settings))
         self.server = self.start()
         provider.script = self.answer
 
