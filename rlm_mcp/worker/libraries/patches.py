@@ -19,7 +19,17 @@ from rlm_mcp.worker.namespace import USER_HELPERS_PREFIX, variables
 from rlm_mcp.worker.state import state
 
 _CHANGED_BY_THE_WORKER = {
-    "sys": {"stdin", "stdout", "stderr", "modules", "meta_path", "path_hooks", "path_importer_cache"},
+    # Python 3.14 makes new flags when the limit on digits is set, as it is on each resume.
+    "sys": {
+        "stdin",
+        "stdout",
+        "stderr",
+        "modules",
+        "meta_path",
+        "path_hooks",
+        "path_importer_cache",
+        "flags",
+    },
     "warnings": {"filters", "onceregistry"},
     "linecache": {"cache"},
 }
