@@ -12,6 +12,7 @@ import os
 import socket
 import threading
 import time
+from concurrent.futures import Future
 from typing import Any, NoReturn
 
 import ray
@@ -37,11 +38,15 @@ def main() -> NoReturn:
     threading.Thread(target=loop.run_forever, daemon=True).start()
     threading.Thread(target=_watch_nodes, args=[loop], daemon=True).start()
     server = socket.socket(fileno=0)
+    serving: set[Future[None]] = set()
     while True:
         _, lines, _, _ = socket.recv_fds(server, 1, 1)
         if not lines:
             os._exit(0)
-        asyncio.run_coroutine_threadsafe(_serve(socket.socket(fileno=lines[0])), loop)
+        served = asyncio.run_coroutine_threadsafe(_serve(socket.socket(fileno=lines[0])), loop)
+        # The loop holds a task weakly, so one that waits for its line would be collected as garbage.
+        serving.add(served)
+        served.add_done_callback(serving.discard)
 
 
 async def _serve(line: socket.socket) -> None:
